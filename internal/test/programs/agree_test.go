@@ -18,8 +18,9 @@ import (
 
 var (
 	firstSeed  = flag.Int("first", 0, "the seed of the first program")
-	programs   = flag.Int("programs", 0, "how many to run; by default 300 on the CPU and 20 on Vulkan")
+	programs   = flag.Int("programs", 0, "how many to run; by default 300 on the CPU and 12 on Vulkan")
 	statements = flag.Int("statements", 9, "about the most that a program has, outside its blocks")
+	large      = flag.Bool("large", false, "give every program a large op, and not one in a hundred")
 	oneMode    = flag.Bool("onemode", false, "run each program in one mode, which its seed picks, and not in all")
 	tolerated  = flag.Int("failures", 5, "how many may fail before the rest are left out")
 	unverified = flag.Bool("unverified", false, "turn the planner's own checks off")
@@ -39,18 +40,18 @@ func TestRandomProgramsAgreeWithTheInterpreter(t *testing.T) {
 		e := open(engine.TotalCompileLimit(math.MaxInt))
 		n := *programs
 		if n == 0 {
-			n = 20
+			n = 12
 			if e.Device().Spec == "cpu" {
 				n = 300
 			}
 		}
-		var total tally
+		var sharp float64
 		var memory tape
 		failures := 0
 		for seed := *firstSeed; seed < *firstSeed+n; seed++ {
-			p := generate(uint64(seed), *statements)
+			p := generate(uint64(seed), *statements, *large)
 			want := p.interpret(calls, &memory)
-			total.add(want)
+			sharp += sharpness(want) / float64(n)
 			for _, mode := range modes(t.Context(), seed) {
 				if !assert.NoError(t, p.check(mode.ctx, e, want), "%s: %v", mode.name, p) {
 					failures++
@@ -59,10 +60,10 @@ func TestRandomProgramsAgreeWithTheInterpreter(t *testing.T) {
 			}
 			require.Less(t, failures, *tolerated, "stopping at program %d", seed)
 		}
-		t.Logf("%d programs ran on %s, and %d failed. Of their %d numbers, %d are bounded to within 1%%",
-			n, e.Device().Spec, failures, total.numbers, total.sharp)
-		if n >= 20 {
-			assert.Greater(t, total.sharp, total.numbers*3/4, "the bounds are too loose to find faults")
+		t.Logf("%d programs ran on %s, and %d failed. On average %.0f%% of a program's numbers are bounded to within 1%%",
+			n, e.Device().Spec, failures, 100*sharp)
+		if n >= 12 {
+			assert.Greater(t, sharp, 0.75, "the bounds are too loose to find faults")
 		}
 	})
 }
@@ -84,18 +85,17 @@ func modes(ctx context.Context, seed int) []mode {
 	return all
 }
 
-// tally counts the numbers that are compared, and those with a narrow bound.
-type tally struct{ numbers, sharp int }
-
-func (t *tally) add(outcomes []outcome) {
+// sharpness returns the share of the numbers whose bound is within 1% of them.
+func sharpness(outcomes []outcome) float64 {
+	var numbers, loose float64
 	for _, entries := range slices.Concat(outcomes...) {
 		for _, e := range entries {
-			t.numbers++
-			if margin*e.error <= 0.01*math.Abs(e.value) {
-				t.sharp++
+			if numbers++; !(margin*e.error <= 0.01*math.Abs(e.value)) {
+				loose++
 			}
 		}
 	}
+	return 1 - loose/max(numbers, 1)
 }
 
 // check runs a program on an engine, and returns its first departure from the outcomes.

@@ -61,7 +61,7 @@ func attention(g *generator, x int) {
 }
 
 func (g *generator) attentionSizes() attending {
-	for most := g.terms(); ; {
+	return sized(g, func() (attending, int, bool) {
 		a := attending{
 			batch: g.batch(), keyHeads: oneOf(g, 1, 1, 2, 3), queries: oneOf(g, 1, g.length(), g.length()),
 			keys: oneOf(g, g.length(), g.length(), 1+g.IntN(600)), width: oneOf(g, g.length(), 8, 16, 32, 64),
@@ -72,10 +72,8 @@ func (g *generator) attentionSizes() attending {
 			a.pages = g.ints(a.poolPages, a.batch, (a.keys+a.pageSize-1)/a.pageSize)
 			a.keys = a.pages.shape[1] * a.pageSize
 		}
-		if terms := max(a.batch, 1) * count(a.scores()[1:]) * (a.width + a.valueWidth + 4); terms <= most && (terms > most/8 || g.IntN(8) == 0) && allFit(a.shapes()) {
-			return a
-		}
-	}
+		return a, max(a.batch, 1) * count(a.scores()[1:]) * (a.width + a.valueWidth + 4), g.fits(a.shapes())
+	})
 }
 
 func (g *generator) attentionOptions(a *attending) {
@@ -102,11 +100,11 @@ func (g *generator) attentionOptions(a *attending) {
 	if sometimes() {
 		a.mask = g.ints(oneOf(g, 2, 8), repeating()...)
 	}
-	if shape := repeating(); sometimes() && fits(shape) {
+	if shape := repeating(); sometimes() && g.fits(shape) {
 		a.bias = shape
 	}
 	a.cache = oneOf(g, nil, nil, nil, &float16, &float16, &bfloat16)
-	a.halfProducts, a.mixed = a.cache == &float16 && g.IntN(2) == 0, g.IntN(8) == 0
+	a.halfProducts, a.mixed = a.cache == &float16 && g.IntN(2) == 0, g.mixes()
 }
 
 func (a attending) record(x tensors) T {

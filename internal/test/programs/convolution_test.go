@@ -88,14 +88,14 @@ func convolution(g *generator, x int) {
 }
 
 func (g *generator) convolving() convolving {
-	form, most := g.IntN(8), g.terms()
+	form := g.IntN(8)
 	axes, transposed := oneOf(g, 1, 2, 2, 3), g.IntN(3) == 0
-	for {
+	return sized(g, func() (convolving, int, bool) {
 		c := convolving{windows: g.windows(axes), batch: g.batch(), groups: oneOf(g, 1, 1, 2, 3), transposed: transposed}
 		c.in, c.out = g.length(), g.length()
 		switch form {
 		case 0: // as Winograd's algorithm needs
-			c.windows, c.in, c.out, most = g.windows(2), max(c.in, winogradChannels), max(c.out, winogradChannels), max(most, maxTerms/3)
+			c.windows, c.in, c.out = g.windows(2), max(c.in, winogradChannels), max(c.out, winogradChannels)
 			c.kernel, c.stride, c.dilation = []int{3, 3}, []int{1, 1}, []int{1, 1}
 			c.input = []int{6 + g.IntN(6), 6 + g.IntN(oneOf(g, 6, 40))}
 		case 1, 2: // depthwise
@@ -113,10 +113,8 @@ func (g *generator) convolving() convolving {
 				c.output = append(c.output, (c.slack(axis)+stride)/stride)
 			}
 		}
-		if slices.Min(c.output) > 0 && allFit(c.shapes()) && max(c.batch, 1)*c.groups*c.in*c.out*count(c.output)*count(c.kernel) <= most {
-			return c
-		}
-	}
+		return c, max(c.batch, 1) * c.groups * c.in * c.out * count(c.output) * count(c.kernel), slices.Min(c.output) > 0 && g.fits(c.shapes())
+	})
 }
 
 func (c convolving) shapes() (input, weight, output []int) {
@@ -153,12 +151,14 @@ func (c convolving) source(axis, result, tap int) int {
 func (c convolving) interpret(t *tape, x []array) array {
 	reads := c.taps(c.source).elements
 	// Winograd's algorithm spreads the errors of a tile's elements, and of a kernel's, over the whole tile.
-	spreads := len(c.input) == 2 && min(c.in, c.out) >= winogradChannels
+	// Any algorithm may multiply padding by a weight, so one that has no bound leaves no result a bound.
+	var fraction float64
+	if len(c.input) == 2 && min(c.in, c.out) >= winogradChannels {
+		fraction = 2 * unit
+	}
 	var magnitudes [2]array
 	for i := range magnitudes {
-		if spreads {
-			magnitudes[i] = tabulate(x[i].shape[:2], func(at []int) scalar { return t.blur(1, x[i].part(at...)...) })
-		}
+		magnitudes[i] = tabulate(x[i].shape[:2], func(at []int) scalar { return t.blur(1, x[i].part(at...)...) })
 	}
 	channels := tabulate([]int{c.batch, c.groups, c.out}, func(at []int) []scalar {
 		n, out := at[0], at[1]*c.out+at[2]
@@ -178,11 +178,10 @@ func (c convolving) interpret(t *tape, x []array) array {
 					results[j] = t.add(results[j], t.mul(plane[r.input[k]], kernel[r.kernel[k]]))
 				}
 			}
-			if spreads {
-				spread = t.add(spread, t.mul(magnitudes[0].at(input), magnitudes[1].at(weight)))
-			}
+			spread = t.add(spread, t.mul(magnitudes[0].at(input), magnitudes[1].at(weight)))
 		}
-		return each(results, func(y scalar) scalar { return t.add(y, t.blur(2*unit, spread)) })
+		share := t.leaf(0, fraction)
+		return each(results, func(y scalar) scalar { return t.add(y, t.mul(share, spread)) })
 	})
 	_, _, shape := c.shapes()
 	return array{shape, slices.Concat(channels.elements...)}

@@ -8,12 +8,13 @@ import (
 
 // fourier adds one of the four transforms, along the second axis of [outer, length, inner].
 func fourier(g *generator, x int) {
-	var outer, n, inner int
-	for most := 2 * g.terms(); n == 0 || outer*inner*n*n*4 > most || !fits([]int{outer, n + 1, inner, 2}); {
-		outer, n, inner = g.length(), oneOf(g, g.length(), 1+g.IntN(270)), oneOf(g, 1, 1, g.length())
-	}
+	shape := sized(g, func() ([]int, int, bool) {
+		shape := []int{g.length(), oneOf(g, g.length(), 1+g.IntN(420)), oneOf(g, 1, 1, g.length()), 2}
+		return shape, count(shape) * shape[1], g.fits(with(shape, 1, shape[1]+1))
+	})
+	outer, n, inner := shape[0], shape[1], shape[2]
 	inverse, isReal := g.IntN(2) == 0, g.IntN(2) == 0
-	from, to := []int{outer, n, inner, 2}, []int{outer, n, inner, 2}
+	from, to := slices.Clone(shape), shape
 	record := func(x T) T { return x.FFT(1) }
 	switch {
 	case inverse && isReal:

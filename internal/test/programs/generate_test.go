@@ -9,10 +9,10 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// maxElements bounds a value, and maxTerms a product, to keep the interpreter quick.
+// These bound the elements of a value and the products of an op, to keep the interpreter quick.
 const (
-	maxElements = 5000
-	maxTerms    = 150_000
+	maxElements, largeElements = 5000, 40_000
+	maxTerms, largeTerms       = 150_000, 700_000
 )
 
 // generator writes a program.
@@ -24,13 +24,22 @@ type generator struct {
 	depth   int   // of nested bodies
 	grads   int
 	wanted  []int // values that must not be dead code
+
+	maxElements int
+	largeLayer  bool // one is being added
 }
 
 // generate returns a program whose outermost body has about so many statements at most.
-func generate(seed uint64, most int) *program {
+// It starts with a large op if that is asked for, and now and then if not.
+func generate(seed uint64, most int, large bool) *program {
 	p := &program{seed: seed}
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), program: p, current: &p.body}
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), program: p, current: &p.body, maxElements: maxElements}
 	g.visible = []int{g.input(g.shape(g.IntN(4)))}
+	if g.IntN(100) == 0 || large {
+		g.maxElements = largeElements
+		g.large()
+		most = min(most, 2)
+	}
 	g.statements(most - g.IntN(most*3/4+1))
 	if g.IntN(3) > 0 {
 		g.gradient()
@@ -80,19 +89,17 @@ func (g *generator) shape(rank int) []int {
 		for i := range shape {
 			shape[i] = g.size()
 		}
-		if fits(shape) {
+		if g.fits(shape) {
 			return shape
 		}
 	}
 }
 
 // fits also bounds what an empty shape becomes when its empty axes are reduced.
-func fits(shape []int) bool {
-	n := 1
-	for _, size := range shape {
-		n *= max(size, 1)
-	}
-	return n <= maxElements && len(shape) <= 5
+func (g *generator) fits(shapes ...[]int) bool {
+	return !slices.ContainsFunc(shapes, func(shape []int) bool {
+		return len(shape) > 5 || count(each(shape, func(size int) int { return max(size, 1) })) > g.maxElements
+	})
 }
 
 // value returns one that is visible, and likely a recent one.
@@ -120,7 +127,7 @@ func (g *generator) input(shape []int) int {
 
 // emit adds a statement, unless its result would be too large, and returns that result.
 func (g *generator) emit(shape []int, s *statement) int {
-	if !fits(shape) {
+	if !g.fits(shape) {
 		return -1
 	}
 	s.result = g.newValue(shape)

@@ -178,7 +178,7 @@ func (g *generator) intOp(e intExpr, args *[]int) intExpr {
 		return g.intOpAlong(e, g.IntN(len(e.shape)))
 	case choice == 4 && len(e.shape) > 0 && count(e.shape) > 0:
 		return g.intMove(e, g.IntN(len(e.shape)))
-	case choice == 3 || !fits(broadcast(e.shape, other)):
+	case choice == 3 || !g.fits(broadcast(e.shape, other)):
 		it := oneOf(g, intTypes...)
 		return e.then(it.dtype.String(), it, e.shape, func(x T) T { return x.Cast(it.dtype) }, func(a arrayOf[int64]) arrayOf[int64] { return a })
 	default:
@@ -196,7 +196,7 @@ func (g *generator) intOp(e intExpr, args *[]int) intExpr {
 // intMove returns an op that pads an axis, or adds its elements to one another.
 func (g *generator) intMove(e intExpr, axis int) intExpr {
 	size, before := e.shape[axis], 1+g.IntN(3)
-	if padded := with(e.shape, axis, before+size); g.IntN(2) == 0 && fits(padded) {
+	if padded := with(e.shape, axis, before+size); g.IntN(2) == 0 && g.fits(padded) {
 		return e.then(fmt.Sprintf("PadWrap(%d, %d)", axis, before), e.intType, padded, func(x T) T { return x.PadWrap(axis, before, 0) },
 			func(a arrayOf[int64]) arrayOf[int64] {
 				return tabulate(padded, func(at []int) int64 { return a.at(with(at, axis, modulo(at[axis]-before, size))) })

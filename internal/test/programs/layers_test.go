@@ -21,7 +21,7 @@ func (g *generator) examine(result int, args []int) {
 	g.wanted = append(g.wanted, result)
 	var by []int
 	for _, v := range pick(args, g.Perm(len(args))) {
-		if (g.grads == 0 || slices.Contains(g.inputs, v)) && !slices.Contains(by, v) && g.elements(by)+count(g.shapes[v]) <= maxElements {
+		if (g.grads == 0 || slices.Contains(g.inputs, v)) && !slices.Contains(by, v) && g.elements(by)+count(g.shapes[v]) <= g.maxElements {
 			by = append(by, v)
 		}
 	}
@@ -38,12 +38,36 @@ func (g *generator) elements(values []int) (n int) {
 	return n
 }
 
-// terms returns how many products a layer may have. It is seldom many, since the interpreter is slow.
-func (g *generator) terms() int {
-	if g.IntN(16) == 0 {
-		return 2 * maxTerms
+// sized returns sizes for a layer, from a draw that also gives its number of products, or false if it will not do.
+// Those are few, since the interpreter is slow, unless the layer is to be large.
+func sized[S any](g *generator, draw func() (sizes S, terms int, ok bool)) (best S) {
+	most, candidates, greatest := maxTerms/5, 1+g.IntN(2), -1
+	if g.largeLayer {
+		most, candidates = largeTerms, 60
 	}
-	return maxTerms / 10
+	for candidates > 0 {
+		if sizes, terms, ok := draw(); ok && terms <= most {
+			if candidates--; terms > greatest {
+				best, greatest = sizes, terms
+			}
+		}
+	}
+	return best
+}
+
+// large adds an op that is large enough for a GPU's tiled and split kernels.
+func (g *generator) large() {
+	g.largeLayer = true
+	defer func() { g.largeLayer = false }()
+	if g.IntN(4) > 0 {
+		oneOf(g, gemm, gemm, gemm, quantized, quantized, quantized, convolution, convolution, attention, attention, pooling, fourier)(g, g.value())
+		return
+	}
+	rows := oneOf(g, 1, 1, 2, 3, 33, 64)
+	x := g.input([]int{rows, 1 + g.IntN(g.maxElements/rows)})
+	x = g.permuted(x, g.Perm(2))
+	oneOf(g, reduction, alongAxis, normalization, sorting, scatter, scatter, integers)(g, x)
+	g.wanted = append(g.wanted, g.visible[len(g.visible)-1])
 }
 
 // length is as size, but never 0.
@@ -71,14 +95,10 @@ func (g *generator) shaped(x int, shape []int) int {
 		return g.permuted(g.operand(stored), axes)
 	case choice == 2 && g.IntN(2) == 0:
 		axis, start := g.IntN(len(shape)), 1+g.IntN(3)
-		if larger := with(shape, axis, start+shape[axis]); fits(larger) {
+		if larger := with(shape, axis, start+shape[axis]); g.fits(larger) {
 			return g.along(fmt.Sprint("Slice ", start), g.operand(larger), axis, shape[axis],
 				func(x T) T { return x.Slice(axis, start, larger[axis]) }, func(i int) int { return start + i })
 		}
 	}
 	return g.operand(shape)
-}
-
-func allFit(shapes ...[]int) bool {
-	return !slices.ContainsFunc(shapes, func(shape []int) bool { return !fits(shape) })
 }

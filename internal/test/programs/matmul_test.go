@@ -19,18 +19,33 @@ func product(g *generator, x int) {
 	}
 	result := broadcast(shape[:n], batch)
 	result, other = append(result, matrix...), slices.Concat(batch, other)
-	if !fits(other) || !fits(result) || count(result)*max(shape[n], shape[n+1]) > maxTerms {
+	if !g.fits(other) || !g.fits(result) || count(result)*max(shape[n], shape[n+1]) > maxTerms {
 		return
 	}
 	args := []int{x, g.operand(other)}
 	if !right {
 		slices.Reverse(args)
 	}
-	if right && len(batch) == 0 && g.IntN(4) == 0 {
-		g.layer("Float16MatMul", result, args, func(x tensors) T { return nn.Float16MatMul(x[0], x[1]) }, float16MatMul)
+	g.mixable("MatMul", result, args, recordMatMul, interpretMatMul)
+}
+
+func recordMatMul(x tensors) T                 { return x[0].MatMul(x[1]) }
+func interpretMatMul(t *tape, x []array) array { return t.matMul(x[0], x[1]) }
+
+// gemm adds a matmul whose sizes are its own.
+func gemm(g *generator, x int) {
+	shapes := sized(g, func() ([3][]int, int, bool) {
+		side := func() int { return oneOf(g, g.length(), 17+g.IntN(150)) }
+		batch, m, n, k := oneOf(g, 1, 1, 1, 2, 3), side(), side(), oneOf(g, side(), side(), 1+g.IntN(3000))
+		shapes := [3][]int{{batch, m, k}, oneOf(g, []int{k, n}, []int{batch, k, n}), {batch, m, n}}
+		return shapes, batch * m * n * k, g.fits(shapes[:]...)
+	})
+	args := []int{g.shaped(x, shapes[0]), g.shaped(x, shapes[1])}
+	if len(shapes[1]) == 2 && g.IntN(2) == 0 {
+		g.examine(g.op("Float16MatMul", shapes[2], args, func(x tensors) T { return nn.Float16MatMul(x[0], x[1]) }, float16MatMul), args)
 		return
 	}
-	g.mixable("MatMul", result, args, func(x tensors) T { return x[0].MatMul(x[1]) }, func(t *tape, x []array) array { return t.matMul(x[0], x[1]) })
+	g.examine(g.mixable("MatMul", shapes[2], args, recordMatMul, interpretMatMul), args)
 }
 
 // float16MatMul may round its operands. The rows of the first are scaled beforehand, so that

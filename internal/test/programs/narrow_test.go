@@ -80,7 +80,7 @@ func (g *generator) narrowable(text string, shape, args []int, record func(x ten
 
 // mixable is as op, for a matmul of two operands and perhaps a bias, but now and then it is in 16 bits or mixed precision.
 func (g *generator) mixable(text string, shape, args []int, record func(x tensors) T, interpret func(t *tape, x []array) array) int {
-	switch mixed := g.IntN(6) == 0; {
+	switch mixed := g.mixes(); {
 	case !mixed && len(args) == 2:
 		return g.narrowable(text, shape, args, record, interpret)
 	case !mixed:
@@ -91,6 +91,9 @@ func (g *generator) mixable(text string, shape, args []int, record func(x tensor
 		return float16.perhapsRounded(t, interpret(t, x))
 	}))
 }
+
+// mixes reports whether an op is to have mixed precision. A large one often has, since only that reaches matrix units.
+func (g *generator) mixes() bool { return g.IntN(6) == 0 || g.largeLayer && g.IntN(4) == 0 }
 
 // mixed puts the last statement, whose result it is given and returns, under mixed precision.
 func (g *generator) mixed(result int) int {

@@ -12,7 +12,7 @@ type T = *tensor.Tensor
 // ops each add an op of a value, if its shape allows. The commoner stand twice.
 var ops = []func(g *generator, x int){
 	unary, unary, unary, binary, binary, binary, binary, reduction, reduction, alongAxis, alongAxis,
-	product, product, product,
+	product, product, product, gemm,
 	reshape, permute, permute, expand, slice, pad, concat, take, window, update, rearrange,
 	scatter, sorting, normalization, fourier, narrow, integers,
 	attention, attention, quantized, quantized, convolution, convolution, pooling, resize, gridSample,
@@ -146,7 +146,7 @@ func (g *generator) partner(shape []int) []int {
 func binary(g *generator, x int) {
 	o, other := oneOf(g, binaries...), g.partner(g.shapes[x])
 	shape := broadcast(g.shapes[x], other)
-	if !fits(shape) {
+	if !g.fits(shape) {
 		return
 	}
 	args := []int{x, g.operand(other)}

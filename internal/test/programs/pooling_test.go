@@ -20,9 +20,9 @@ func pooling(g *generator, x int) {
 }
 
 func (g *generator) pool() pool {
-	axes, most := oneOf(g, 1, 2, 2, 3), g.terms()
+	axes := oneOf(g, 1, 2, 2, 3)
 	options := pool{largest: g.IntN(2) == 0, adaptive: g.IntN(4) == 0, ceil: g.IntN(3) == 0, excludePadding: g.IntN(2) == 0}
-	for {
+	return sized(g, func() (pool, int, bool) {
 		p := options
 		p.windows, p.channels = g.windows(axes), []int{g.batch(), g.length()}
 		for axis, size := range p.input {
@@ -37,10 +37,9 @@ func (g *generator) pool() pool {
 			}
 		}
 		output := slices.Concat(p.channels, p.output)
-		if slices.Min(p.output) > 0 && allFit(slices.Concat(p.channels, p.input), output) && max(count(output), count(p.output))*count(p.kernel) <= most {
-			return p
-		}
-	}
+		terms := 4 * max(count(output), count(p.output)) * count(p.kernel) // a comparison costs several products
+		return p, terms, slices.Min(p.output) > 0 && g.fits(slices.Concat(p.channels, p.input), output)
+	})
 }
 
 // count returns how many windows an axis has. None starts in the padding at the end.

@@ -28,12 +28,13 @@ type quantizedLayer struct {
 
 // quantized adds an op on quantised weights.
 func quantized(g *generator, x int) {
-	f, most, use := oneOf(g, formats...), 2*g.terms(), g.IntN(8)
-	var rows, in, out int
-	for rows == 0 || rows*in*out > most || !allFit([]int{rows, in}, []int{rows, out}) {
-		rows, out = oneOf(g, 1, g.length(), g.length(), 17+g.IntN(24)), g.length()
-		in = f.weights * oneOf(g, 1, 1, 2, 3, 1+g.IntN(2400/f.weights), 2048/f.weights)
-	}
+	f, use := oneOf(g, formats...), g.IntN(8)
+	sizes := sized(g, func() ([]int, int, bool) {
+		rows, out := oneOf(g, 1, g.length(), g.length(), 17+g.IntN(24)), g.length()
+		in := f.weights * oneOf(g, 1, 1, 2, 3, 1+g.IntN(2400/f.weights), 2048/f.weights)
+		return []int{rows, in, out}, rows * in * out, g.fits([]int{rows, in}, []int{rows, out})
+	})
+	rows, in, out := sizes[0], sizes[1], sizes[2]
 	experts := 1
 	if use == 0 {
 		experts = 2 + g.IntN(3)

@@ -96,7 +96,7 @@ func (t *tape) nearOne(x scalar) scalar { return t.shift(t.scale(t.apply(opSin, 
 
 // sorting adds an op that gives sorted elements or their places.
 func sorting(g *generator, x int) {
-	if g.IntN(4) == 0 { // a long line, which a kernel takes in several passes
+	if g.IntN(4) == 0 && !g.largeLayer { // a long line, which a kernel takes in several passes
 		x = g.shaped(x, []int{1 + g.IntN(2), 200 + g.IntN(2200)})
 	}
 	axis, size, ok := g.axis(x, 1)

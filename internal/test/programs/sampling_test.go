@@ -126,21 +126,19 @@ func gridSample(g *generator, x int) {
 	s := oneOf(g, sampling{}, sampling{}, sampling{nearest: true}, sampling{cubic: true})
 	s.alignCorners, s.border = g.IntN(2) == 0, g.IntN(3) == 0
 	s.reflection = !s.border && g.IntN(2) == 0
-	axes, most := oneOf(g, 1, 2, 2, 2, 3), g.terms()
-	for {
+	axes := oneOf(g, 1, 2, 2, 2, 3)
+	shapes := sized(g, func() ([3][]int, int, bool) {
 		input := []int{1 + g.IntN(2), g.length()}
 		points := input[:1:1]
 		for range axes {
 			input, points = append(input, g.length()), append(points, g.length())
 		}
 		grid, output := append(slices.Clip(points), axes), slices.Concat(input[:2], points[1:])
-		if allFit(input, grid, output) && (count(output)+8*count(points))<<(axes*s.radius()) <= most {
-			g.layer(fmt.Sprintf("GridSample %+v", s), output, []int{g.shaped(x, input), g.shaped(x, grid)},
-				func(x tensors) T { return nn.GridSample(x[0], x[1], s.options()...) },
-				func(t *tape, x []array) array { return s.sampled(t, x[0], x[1], output) })
-			return
-		}
-	}
+		return [3][]int{input, grid, output}, (count(output) + 8*count(points)) << (axes * s.radius()), g.fits(input, grid, output)
+	})
+	g.layer(fmt.Sprintf("GridSample %+v", s), shapes[2], []int{g.shaped(x, shapes[0]), g.shaped(x, shapes[1])},
+		func(x tensors) T { return nn.GridSample(x[0], x[1], s.options()...) },
+		func(t *tape, x []array) array { return s.sampled(t, x[0], x[1], shapes[2]) })
 }
 
 // point is the elements of a channel that make a sample, and their weights.
@@ -169,8 +167,8 @@ func (s sampling) sampled(t *tape, x, grid array, shape []int) array {
 	return tabulate(shape, func(at []int) scalar {
 		where := slices.Concat(at[:1], at[2:])
 		p := points.at(where)
-		if p.unsure {
-			return t.blur(math.Inf(1), append(slices.Clip(grid.part(where...)), unknown.at(at[:2]))...)
+		if p.unsure { // a function with derivatives of every order leaves them all unbounded
+			return t.apply(opExp, t.blur(math.Inf(1), append(slices.Clip(grid.part(where...)), unknown.at(at[:2]))...))
 		}
 		return t.dot(pick(x.part(at[:2]...), p.sources), p.weights)
 	})

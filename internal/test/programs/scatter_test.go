@@ -19,8 +19,12 @@ func scatter(g *generator, x int) {
 		return
 	}
 	shape := g.shapes[x]
-	part := with(shape, axis, oneOf(g, g.size(), g.size(), g.IntN(1000)))
-	if !fits(part) {
+	many := g.IntN(1 + g.maxElements/max(count(with(shape, axis, 1)), 1))
+	part := with(shape, axis, oneOf(g, g.size(), g.size(), many))
+	if g.largeLayer {
+		part[axis] = many
+	}
+	if !g.fits(part) {
 		return
 	}
 	own := slices.Clone(part) // the indices' shape

@@ -125,6 +125,9 @@ var functions = [...]struct {
 	opInverse:    {func(x float64) float64 { return 1 / x }, 4 * unit, tiny},
 }
 
+// safeHalf is far enough below the greatest float16 that the terms which make it are unlikely to overflow.
+const safeHalf = 8192
+
 func (t *tape) apply(o op, x scalar) scalar {
 	a, fn := t.entries[x], functions[o]
 	v := fn.f(a.value)
@@ -132,7 +135,7 @@ func (t *tape) apply(o op, x scalar) scalar {
 	switch {
 	case o == opSin || o == opCos:
 		err = a.error // they turn round
-	case o == opInverse && a.error >= math.Abs(a.value), o == opNearHalf && math.Abs(a.value)+a.error > 65000:
+	case o == opInverse && a.error >= math.Abs(a.value), o == opNearHalf && math.Abs(a.value)+a.error > safeHalf:
 		err = math.Inf(1)
 	}
 	return t.push(entry{v, err + fn.relative*math.Abs(v) + fn.absolute, o, x, none})

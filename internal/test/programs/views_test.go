@@ -166,7 +166,7 @@ func window(g *generator, x int) {
 func concat(g *generator, x int) {
 	axis, size, ok := g.axis(x, 0)
 	more := oneOf(g, size, g.size())
-	if !ok || !fits(with(g.shapes[x], axis, size+more)) {
+	if !ok || !g.fits(with(g.shapes[x], axis, size+more)) {
 		return
 	}
 	args := []int{x, g.operand(with(g.shapes[x], axis, more))}
