@@ -55,6 +55,9 @@ func TestSpecialPaths(t *testing.T) {
 				}
 			}
 		},
+		"a short sum down columns, of an operand that is contiguous along the sum": func(c *conformance.Case) {
+			c.Want(mul(whole(c, 16, 48, 64), whole(c, 64, 48, 16).Permute(2, 1, 0)).Reduce(ir.ReduceSum, 0))
+		},
 		"extremes of short rows and long ones": func(c *conformance.Case) {
 			for _, shape := range []ir.Shape{{8, 9}, {300, 32}, {300, 33}, {1, 70_000}} {
 				x := c.Normal(shape...)

@@ -66,7 +66,7 @@ const (
 	transposeSide = 32 // of a tile that is contiguous one way in one operand and the other way in another
 )
 
-// mapLayout chooses the axes of a Map, whose dimensions may go in any order.
+// mapLayout chooses the axes of a Map, or of a short sum's outputs, whose dimensions may go in any order.
 func mapLayout(k *kernel.Kernel) tile.Layout {
 	dims := dimsOf(k, kernel.Row)
 	if len(dims) <= 1 {
@@ -93,7 +93,7 @@ func mapLayout(k *kernel.Kernel) tile.Layout {
 
 	others, across, width := dims[:split], split-1, tilePoints
 	for _, a := range storeAccesses(k) {
-		if d := slices.Index(a.Strides, 1); d >= 0 && d != split && a.Strides[split] > 1 && k.Dims[d].Size >= shortRow {
+		if d := slices.Index(a.Strides[:split], 1); d >= 0 && a.Strides[split] > 1 && k.Dims[d].Size >= shortRow {
 			across, width = d, transposeSide
 		}
 	}
