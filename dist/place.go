@@ -1,11 +1,11 @@
 package dist
 
 import (
-	"encoding/json"
 	"os"
 	"runtime"
 
 	"github.com/reprise/reprise/internal/exec/ranks"
+	"github.com/reprise/reprise/internal/exec/ranks/gather"
 )
 
 // seat is where a rank may run.
@@ -21,16 +21,9 @@ func place(job *ranks.Job) (ranks.Placement, error) {
 	if err != nil {
 		return ranks.Placement{}, err
 	}
-	own, _ := json.Marshal(seat{host, usableCPUs()}) // it has only a string and integers
-	all, err := job.Gather("Join", own)
+	seats, err := gather.Values(job, "Join", seat{host, usableCPUs()})
 	if err != nil {
 		return ranks.Placement{}, err
-	}
-	seats := make([]seat, len(all))
-	for rank, text := range all {
-		if err := json.Unmarshal(text, &seats[rank]); err != nil {
-			return ranks.Placement{}, err
-		}
 	}
 	p := placementOf(job.Rank, seats)
 	switch {

@@ -110,7 +110,7 @@ func (f *finetuneCommand) run(ctx context.Context, c *console, l lesson) (err er
 		start.Parameters, l.kind(), start.Rows, start.HeldOutRows, d.Spec, d.Name, d.Kind, c.onRanks())
 	l.warn(c, start)
 	f.warn(c, start)
-	if err := c.warnOfRanks(ctx, eng, start.Settings.Batch); err != nil {
+	if err := c.warnOfRanks(eng, start.Settings.Batch); err != nil {
 		return err
 	}
 	err = trainShowing(ctx, training, start.Settings.Steps-start.Steps, c.stderr)

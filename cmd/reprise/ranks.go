@@ -1,17 +1,16 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"io"
 	"os"
 	"slices"
 
 	"github.com/reprise/reprise/dist"
 	"github.com/reprise/reprise/engine"
-	"github.com/reprise/reprise/tensor"
+	"github.com/reprise/reprise/internal/exec/ranks"
+	"github.com/reprise/reprise/internal/exec/ranks/gather"
 )
 
 // errReported is a failure that has been printed.
@@ -63,27 +62,18 @@ func (c *console) onRanks() string {
 }
 
 // firstUnlike returns the first rank whose values are not rank 0's, or -1.
-func (c *console) firstUnlike(ctx context.Context, eng *engine.Engine, values ...any) (int, error) {
-	if c.world.Size() == 1 {
-		return -1, nil
-	}
-	digest := fnv.New64a()
-	fmt.Fprintln(digest, values...)
-	var all []int64
-	err := engine.Run(ctx, eng, func(s *tensor.Scope) (err error) {
-		all, err = tensor.Values[int64](c.world.AllGather(s, tensor.From([]int64{int64(digest.Sum64())})))
-		return err
-	})
-	return slices.IndexFunc(all, func(theirs int64) bool { return theirs != all[0] }), err
+func firstUnlike(what string, values ...any) (int, error) {
+	all, err := gather.Values(ranks.Current(), what, fmt.Sprintln(values...))
+	return slices.IndexFunc(all, func(theirs string) bool { return theirs != all[0] }), err
 }
 
 // warnOfRanks tells of ranks that get no row of a batch, and of one with another kind of
 // device, whose own notes are not printed.
-func (c *console) warnOfRanks(ctx context.Context, eng *engine.Engine, batch int) error {
+func (c *console) warnOfRanks(eng *engine.Engine, batch int) error {
 	if idle := c.world.Size() - batch; idle > 0 {
 		c.notef("warning: a batch has %d rows, so %d of the ranks have nothing to learn from. Raise --batch.", batch, idle)
 	}
-	rank, err := c.firstUnlike(ctx, eng, eng.Device().Kind)
+	rank, err := firstUnlike("the kind of device", eng.Device().Kind)
 	if rank > 0 {
 		c.notef("warning: rank %d has another kind of device, and the slowest sets the pace. Run reprise devices on its machine.", rank)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reprise/reprise/dist"
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/exec/ranks"
 	"github.com/reprise/reprise/internal/gpt"
 	"github.com/reprise/reprise/nn"
 	"github.com/reprise/reprise/nn/optim"
@@ -92,12 +93,12 @@ func (t *trainCommand) run(ctx context.Context, c *console) (err error) {
 		c.notef("No GPU is in use: %s.", d.Fallback)
 	}
 
-	if rank, err := c.firstUnlike(ctx, eng, crc32.ChecksumIEEE(text), t.Steps, t.Batch, t.Seed, t.trainingFlags); err != nil {
+	if rank, err := firstUnlike("the text and the flags", crc32.ChecksumIEEE(text), t.Steps, t.Batch, t.Seed, t.trainingFlags); err != nil {
 		return err
 	} else if rank > 0 {
 		return fmt.Errorf("ranks 0 and %d have other texts or flags; give every machine the same", rank)
 	}
-	if err := c.warnOfRanks(ctx, eng, t.Batch); err != nil {
+	if err := c.warnOfRanks(eng, t.Batch); err != nil {
 		return err
 	}
 	bar := newProgress(c.stderr, t.Steps)
@@ -138,8 +139,8 @@ func (t *trainCommand) train(ctx context.Context, w *dist.World, eng *engine.Eng
 	}
 	step := engine.Compile(eng, func(s *tensor.Scope, text *tensor.Tensor) *tensor.Tensor {
 		// Every rank draws the whole batch, and learns from its share. One that has none gives a row no weight.
-		first, end := t.Batch*w.Rank()/w.Size(), t.Batch*(w.Rank()+1)/w.Size()
-		loss := model.Loss(s, text.Slice(0, first, max(end, first+1)))
+		first, end := ranks.Share(t.Batch, w.Rank(), w.Size())
+		loss := model.Loss(s, text.Slice(0, min(first, end-1), end))
 		share := float64(end-first) / float64(t.Batch)
 		optimizer.MinimizeWeighted(s, loss, tensor.Full(tensor.Float32, share))
 		return w.AllReduce(s, loss.MulScalar(share))

@@ -8,13 +8,16 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/engine"
+	"github.com/reprise/reprise/internal/exec/ranks/gather"
 )
 
-// An outcome is a [score] that has been read, or several together. Its fields are exported for [gather].
+// An outcome is a [score] that has been read, or several together. Its fields are exported for [gather.Values].
 type outcome struct {
 	Loss    float64 // the mean over the targets
 	Right   float64
 	Targets int
+
+	SaveDue bool // by the clock of some rank; it goes with a step's loss, which saves a round among them
 }
 
 // sum returns several outcomes as one.
@@ -23,7 +26,7 @@ func sum(outcomes []outcome) (all outcome) {
 		return outcomes[0]
 	}
 	for _, o := range outcomes {
-		all = outcome{all.Loss + o.Loss*float64(o.Targets), all.Right + o.Right, all.Targets + o.Targets}
+		all = outcome{all.Loss + o.Loss*float64(o.Targets), all.Right + o.Right, all.Targets + o.Targets, all.SaveDue || o.SaveDue}
 	}
 	all.Loss /= float64(max(all.Targets, 1))
 	return all
@@ -46,7 +49,7 @@ func call(ctx context.Context, f *scoreFunc, b batch, targets int) (outcome, err
 
 // pool returns the sum of all ranks' outcomes, which must be finite.
 func (r *Run) pool(mine outcome) (outcome, error) {
-	all, err := gather(r.team, "the loss", mine)
+	all, err := gather.Values(r.team.job, "the loss", mine)
 	o := sum(all)
 	if math.IsNaN(o.Loss) || math.IsInf(o.Loss, 0) {
 		return o, fmt.Errorf("the loss is %v after %d steps; start again with a lower rate", o.Loss, r.progress.Steps)

@@ -130,13 +130,15 @@ func (r *Run) train(ctx context.Context, report func(float64, int)) (err error) 
 		if err != nil {
 			return err
 		}
+		o.SaveDue = time.Since(saved) >= saveEvery
+		if o, err = r.pool(o); err != nil {
+			return err
+		}
 		p.Steps++
 		if report != nil {
 			report(o.Loss, o.Targets)
 		}
-		if due, err := r.team.any("whether a save is due", time.Since(saved) >= saveEvery); err != nil {
-			return err
-		} else if due {
+		if o.SaveDue {
 			if err := r.save(false); err != nil {
 				return err
 			}

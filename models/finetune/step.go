@@ -41,7 +41,7 @@ func (r *Run) compile(eng *engine.Engine) {
 	}
 }
 
-// takeStep trains on a batch, and returns how all ranks did. If a device has less
+// takeStep trains on a batch, and returns how this rank did. If a device has less
 // to spare than was thought, it recomputes more, and tries again.
 func (r *Run) takeStep(ctx context.Context, b batch, targets int) (o outcome, err error) {
 	for {
@@ -50,7 +50,7 @@ func (r *Run) takeStep(ctx context.Context, b batch, targets int) (o outcome, er
 			return o, err
 		}
 		if o, err = call(ctx, r.step, b, targets); err == nil { // it fails on all ranks or on none
-			return r.pool(o)
+			return o, nil
 		}
 		// Ranks that fail at once each have their own reason.
 		if final, _ := r.team.any("why a step failed", !errors.Is(err, engine.ErrOutOfMemory)); final {

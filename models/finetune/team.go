@@ -1,12 +1,11 @@
 package finetune
 
 import (
-	"bytes"
-	"encoding/gob"
 	"fmt"
 	"slices"
 
 	"github.com/reprise/reprise/internal/exec/ranks"
+	"github.com/reprise/reprise/internal/exec/ranks/gather"
 	"github.com/reprise/reprise/nn/optim"
 )
 
@@ -30,26 +29,9 @@ func teamOf(w optim.World) team {
 // agree returns an error on all ranks if any has one.
 func (t team) agree(err error) error { return t.job.Conclude("a fine-tune", err) }
 
-// gather returns every rank's value.
-func gather[T any](t team, what string, value T) ([]T, error) {
-	if t.job == nil {
-		return []T{value}, nil
-	}
-	var mine bytes.Buffer
-	if err := gob.NewEncoder(&mine).Encode(value); err != nil {
-		return nil, err
-	}
-	encoded, err := t.job.Gather(what, mine.Bytes())
-	all := make([]T, len(encoded))
-	for i := 0; err == nil && i < len(all); i++ {
-		err = gob.NewDecoder(bytes.NewReader(encoded[i])).Decode(&all[i])
-	}
-	return all, err
-}
-
 // first returns rank 0's value.
 func first[T any](t team, what string, value T) (T, error) {
-	all, err := gather(t, what, value)
+	all, err := gather.Values(t.job, what, value)
 	if err != nil {
 		return value, err
 	}
@@ -58,7 +40,7 @@ func first[T any](t team, what string, value T) (T, error) {
 
 // any reports whether something is so on any rank.
 func (t team) any(what string, so bool) (bool, error) {
-	all, err := gather(t, what, so)
+	all, err := gather.Values(t.job, what, so)
 	return slices.Contains(all, true), err
 }
 
@@ -67,7 +49,8 @@ func (t team) room(batch int) int { return (batch + t.size - 1) / t.size }
 
 // share returns this rank's rows, which may be none.
 func (t team) share(rows []packedRow) []packedRow {
-	return rows[len(rows)*t.rank/t.size : len(rows)*(t.rank+1)/t.size]
+	first, end := ranks.Share(len(rows), t.rank, t.size)
+	return rows[first:end]
 }
 
 // neighbours returns how many ranks, this one included, are on this machine.
@@ -80,7 +63,7 @@ func (t team) neighbours() int {
 
 // checkSame fails unless all ranks have the same model, data and settings.
 func (t team) checkSame(id identity) error {
-	all, err := gather(t, "the run's identity", id)
+	all, err := gather.Values(t.job, "the run's identity", id)
 	for rank, other := range all {
 		unlike := other.settingsUnlike(all[0])
 		switch {

@@ -13,6 +13,7 @@ import (
 	"math/rand/v2"
 	"sync"
 
+	"github.com/reprise/reprise/internal/exec/ranks"
 	"github.com/reprise/reprise/tensor"
 )
 
@@ -97,7 +98,8 @@ func (l *Loader[B]) run(ctx context.Context, at *Position, yield func(B, error) 
 	// fill starts loads until the queue has l.prefetch batches, from batch i on.
 	fill := func(i int) {
 		for next := i + len(queue); next < batches && len(queue) < l.prefetch && ctx.Err() == nil; next++ {
-			first, end := l.share(bounds[next], bounds[next+1])
+			first, end := ranks.Share(bounds[next+1]-bounds[next], l.rank, l.ranks)
+			first, end = bounds[next]+first, bounds[next]+end
 			b := &loading[B]{done: make(chan struct{})}
 			queue = append(queue, b)
 			loads.Go(func() { b.run(ctx, l.load, indices[first:end:end], l.generator(epoch, first)) })

@@ -111,10 +111,3 @@ func (o order) ends(done int) (ends []int) {
 	}
 	return ends
 }
-
-// share returns this rank's part of the places from first up to end.
-func (o order) share(first, end int) (from, to int) {
-	each, more := (end-first)/o.ranks, (end-first)%o.ranks
-	start := func(rank int) int { return first + rank*each + min(rank, more) }
-	return start(o.rank), start(o.rank + 1)
-}

@@ -55,7 +55,7 @@ var layers = []struct{ folder, imports string }{
 	{"models/serve", "engine models"},
 	{"internal/gpt", "tensor nn engine"},
 	{"examples", "dist tensor checkpoint nn engine onnx models"},
-	{"cmd", "dist tensor nn engine onnx models models/serve internal/gpt"},
+	{"cmd", "dist tensor nn engine onnx models models/serve internal/gpt internal/exec"}, // of internal/exec, only ranks
 	{"bench", "dist tensor checkpoint nn engine onnx models internal/gpt backend/vulkan vkshaders"},
 }
 
