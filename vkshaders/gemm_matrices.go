@@ -43,6 +43,11 @@ func (l *lowering) suitsMatrices(e extents) bool {
 	return l.preference().subgroup > 0 && e.thin() > maxThin && !l.isSmall(e)
 }
 
+// matrixSubgroup returns the size of the subgroups that hold cooperative matrices.
+func (l *lowering) matrixSubgroup() int {
+	return min(max(cmp.Or(l.preference().subgroup, l.SubgroupSize), l.MinSubgroup), l.MaxSubgroup)
+}
+
 // matrixOrder takes the largest of some shapes for which a family has a tiling.
 func (l *lowering) matrixOrder(e extents, shapes []shader.MatrixShape, of func(shader.MatrixShape) matrixFamily) (gemmOrder, bool) {
 	var all []tiling
@@ -112,7 +117,7 @@ func (l *lowering) matrixTilings(f matrixFamily) []tiling {
 
 // matrixTilingsAmong takes pairs of a subgroup's tile and a workgroup's subgroups.
 func (l *lowering) matrixTilingsAmong(f matrixFamily, mostSums int, shapes [][2][2]int) []tiling {
-	c, subgroup := f.tiles(), min(max(cmp.Or(l.preference().subgroup, l.SubgroupSize), l.MinSubgroup), l.MaxSubgroup)
+	c, subgroup := f.tiles(), l.matrixSubgroup()
 	var all []tiling
 	for _, shape := range shapes {
 		t := tiling{family: f, sides: upright, tile: shape[0], group: shape[1], team: subgroup, step: maxStep}

@@ -12,7 +12,6 @@ import (
 	"github.com/reprise/reprise/internal/test/conformance"
 	"github.com/reprise/reprise/internal/test/vktest"
 	"github.com/reprise/reprise/vkshaders"
-	"github.com/reprise/reprise/vkshaders/gpus"
 	"github.com/reprise/reprise/vkshaders/shader"
 )
 
@@ -44,8 +43,7 @@ func TestQuantisedPrefillTakesTheFastestArithmetic(t *testing.T) {
 	for name, want := range map[string]shader.Family{
 		"rdna2": shader.IntegerGEMM, "rdna3": shader.IntegerMatrixGEMM, "intel": shader.IntegerMatrixGEMM, "nvidia": shader.IntegerMatrixGEMM,
 	} {
-		traits, err := gpus.Traits(name)
-		require.NoError(t, err)
+		traits := traitsOf(t, name)
 		assert.True(t, vkshaders.Target(traits).IntegerMatMul, name)
 		for _, k := range productsOf(t, &c.Graph, traits, false) {
 			configs := vkshaders.Configs(k, traits)

@@ -149,8 +149,7 @@ func TestEveryConfigKeepsToItsGPUsLimits(t *testing.T) {
 					g.addAttention(width, ir.FullAttention)
 				}
 			}
-			traits, err := gpus.Traits(name)
-			require.NoError(t, err)
+			traits := traitsOf(t, name)
 			for _, step := range planFor(t, &g.Graph, traits, false).Steps {
 				configs := vkshaders.Configs(step.Kernel, traits)
 				if configs == nil {

@@ -168,7 +168,7 @@ func (l *lowering) reducePassAs(k *kernel.Kernel, o order, c reduceConfig) {
 		if o.lanes == 1 {
 			task, r.lane = e.Global(), e.Uint(0)
 		} else {
-			task, r.lane = e.Group(), e.Local()
+			task, r.lane = e.Group(), e.position()
 		}
 		task, valid := e.claim(task, count)
 		task, r.start, r.end = e.enterPart(split, task, perPart)

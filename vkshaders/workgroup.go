@@ -6,7 +6,17 @@ import (
 	"github.com/reprise/reprise/vkshaders/internal/spirv"
 )
 
-// acrossGroup combines x over a workgroup's first invocations, whose number is a
+// position numbers the invocation in its workgroup, a subgroup at a time if their size is
+// pinned. Vulkan promises no relation between the subgroups and the local indices.
+func (e *emitter) position() value {
+	if e.subgroup == 0 {
+		return e.Local()
+	}
+	subgroup, _ := e.Subgroups()
+	return subgroup.MulAdd(e.subgroup, e.SubgroupLane())
+}
+
+// acrossGroup combines x over a workgroup's first positions, whose number is a
 // power of two, and gives every invocation the result. In any others, x must be
 // the op's identity.
 func (e *emitter) acrossGroup(op ir.Op, x value, size int, subgroups bool) value {
@@ -18,7 +28,7 @@ func (e *emitter) acrossGroup(op ir.Op, x value, size int, subgroups bool) value
 	if subgroups && x.Type() != spirv.Uint2 {
 		return e.acrossSubgroups(op, acrossSubgroup(op, x), slots)
 	}
-	self := e.Local()
+	self := e.position()
 	slots.Store(self, x)
 	e.Barrier()
 	for half := size / 2; half > 0; half /= 2 {

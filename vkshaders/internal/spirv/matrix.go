@@ -91,13 +91,9 @@ func ByteProduct(lefts, rights []Value) Value {
 	return b.effect(opConvertSToF, SumMatrix, sum.id)
 }
 
-// Times returns the SumMatrix whose elements are the products of x's and y's. y is a
-// SumMatrix, or a Float that is the same throughout the subgroup.
+// Times returns the SumMatrix whose elements are the products of x's and y's.
 func (x Value) Times(y Value) Value {
 	b := x.b
-	if y.typ == Float {
-		return b.effect(opMatrixTimesScalar, SumMatrix, b.as(SumMatrix, x).id, y.id)
-	}
 	return b.effect(opFMul, SumMatrix, b.as(SumMatrix, x).id, b.as(SumMatrix, y).id)
 }
 

@@ -48,7 +48,6 @@ const (
 	opFMul                      = 133
 	opUDiv                      = 134
 	opFDiv                      = 136
-	opMatrixTimesScalar         = 143
 	opUMulExtended              = 151
 	opLogicalEqual              = 164
 	opLogicalNotEqual           = 165
