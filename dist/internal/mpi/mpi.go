@@ -103,6 +103,10 @@ func (l *library) resolve(find func(symbol string) uintptr) error {
 	if absent != nil {
 		return fmt.Errorf("the library has no %s, so it is not MPI 3 or later", slices.Min(absent))
 	}
+	// MPICH's mpi.h names this symbol, so every library with its ABI has it. Any other would crash on its handles.
+	if symbols["ompi_mpi_comm_world"] == nil && find("MPIR_Dup_fn") == 0 {
+		return errors.New("the library has the ABI of neither Open MPI nor MPICH; in place of libmpi_abi, name the libmpi beside it")
+	}
 	return nil
 }
 
