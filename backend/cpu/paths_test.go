@@ -68,6 +68,20 @@ func TestSpecialPaths(t *testing.T) {
 				}
 			}
 		},
+		"reductions over channels that have one gain each": func(c *conformance.Case) {
+			for _, shape := range []ir.Shape{{3, 5, 431}, {1, 33, 64}} {
+				x, gain, bias := whole(c, shape...), whole(c, 1, shape[1], 1).Broadcast(shape), whole(c, shape[0], shape[1], 1).Broadcast(shape)
+				centered := sub(x, x.Reduce(ir.ReduceMax, 1, 2))
+				total := mul(centered, gain).Reduce(ir.ReduceSum, 1, 2)
+				c.Want(total, add(mul(sub(centered, total), gain), bias), mul(x, centered).Reduce(ir.ReduceSum, 1, 2), bias.Reduce(ir.ReduceMin, 1, 2))
+
+				y := whole(c, shape...)
+				c.Write(y, ir.Apply(ir.Where, ir.Apply(ir.Less, mul(y, gain).Reduce(ir.ReduceSum, 1, 2).Broadcast(shape), y.Like(0)), add(y, gain), y))
+			}
+		},
+		"sums of many long columns": func(c *conformance.Case) {
+			c.Want(mul(whole(c, 515, 1100), whole(c, 515, 1)).Reduce(ir.ReduceSum, 0))
+		},
 		"sorts of narrow and wide ranges": func(c *conformance.Case) {
 			for _, n := range []int{2, 47, 48, 3000} {
 				wide := c.Whole(ir.Int64, -3, 3, 2, n)

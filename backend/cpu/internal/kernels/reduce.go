@@ -112,8 +112,17 @@ func newReduce(k *kernel.Kernel) Kernel {
 	side := min(c.rows, max(rowTilePoints/c.block, 1))
 	l := tile.Layout{Rows: rows, Cols: alongK, Height: side, Width: c.block}
 	if c.columns {
-		side = evenly(c.rows, columnWidth, 16)
+		// Wider tiles read longer runs of memory. They add in the same order.
+		times := min(max(c.chunks*ceil(c.rows, columnWidth)/tasksPerThread, 1), 4)
+		if c.block == c.kLen {
+			times = 1
+		}
+		side = evenly(c.rows, times*columnWidth, 16)
 		l = tile.Layout{Rows: alongK, Cols: rows, Height: c.block, Width: side}
+	}
+	if c.block == c.kLen && !c.columns && side == 1 && isFolded(k) {
+		l = tile.Layout{Fixed: rows, Rows: alongK[:1], Cols: alongK[1:], Height: k.Dims[alongK[0]].Size, Width: k.Dims[alongK[1]].Size}
+		return newGrid(k, tile.Spec{Layout: l, Stores: true, Folded: true})
 	}
 	if c.block == c.kLen {
 		g := newGrid(k, tile.Spec{Layout: l, Stores: true})
@@ -138,6 +147,25 @@ func newReduce(k *kernel.Kernel) Kernel {
 		r.results = append(r.results, reduction{v.DType.Size(), tile.Joiner(v.Op, v.DType)})
 	}
 	return r
+}
+
+// isFolded reports whether k's K is a matrix in which each operand is either contiguous, or has one element
+// for each row, as a group norm's channels have one gain each. That element need not be spread along K.
+func isFolded(k *kernel.Kernel) bool {
+	const shortest = 64 // a row worth an op of its own
+	alongK := dimsOf(k, kernel.K)
+	if len(alongK) != 2 || k.Dims[alongK[1]].Size < shortest {
+		return false
+	}
+	breaks := func(a kernel.Access) bool {
+		if a.Bounds != nil || a.Dynamic.Limit > 0 {
+			return true
+		}
+		down, across := a.Index.Strides[alongK[0]], a.Index.Strides[alongK[1]]
+		return across != 0 && (across != 1 || down != k.Dims[alongK[1]].Size)
+	}
+	return !slices.ContainsFunc(k.Stores, func(s kernel.Store) bool { return breaks(s.Access) }) &&
+		!slices.ContainsFunc(k.Values, func(v kernel.Value) bool { return v.Op == ir.Dequantize || v.Op == ir.Load && breaks(v.Access) })
 }
 
 func (r *longReduce) run(t *Team) {

@@ -17,7 +17,7 @@ func (p *Program) allocate(spec *Spec) {
 	dying := make([][]int, len(p.code)+1)
 	for i := range p.code {
 		in := &p.code[i]
-		if in.shape == uniform {
+		if in.shape == uniform && !spec.Folded {
 			p.hoisted = append(p.hoisted, i)
 			in.register = p.bytes
 			p.bytes += cacheLine

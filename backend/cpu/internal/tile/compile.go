@@ -239,11 +239,20 @@ func (c *compiler) asRows(value int) int {
 
 // fold reduces along whichever of the tile's axes holds the kernel's K.
 func (c *compiler) fold(v *kernel.Value, arg int) int {
-	in := instr{action: fold, size: v.DType.Size(), args: []int{c.asRows(arg)}}
-	if c.foldsColumns() {
-		in.shape, in.fn = perCol, foldColumns(v.Op, v.DType)
-	} else {
-		in.shape, in.fn = perRow, foldRows(v.Op, v.DType)
+	return c.reduction(v.DType, foldRows(v.Op, v.DType), foldColumns(v.Op, v.DType), c.asRows(arg))
+}
+
+// reduction applies whichever of two functions suits the layout.
+func (c *compiler) reduction(dtype ir.DType, rows, columns blockFunc, args ...int) int {
+	in := instr{action: fold, shape: perRow, size: dtype.Size(), args: args, fn: rows}
+	switch {
+	case c.foldsColumns():
+		in.shape, in.fn = perCol, columns
+	case c.spec.Folded:
+		for i, arg := range args {
+			args[i] = c.spread(arg, full)
+		}
+		in.shape, in.fn = uniform, func(dst, a, b, _ Block, h, w int) { rows(dst, a, b, Block{}, 1, h*w) }
 	}
 	c.p.Cost++
 	return c.emit(in)
@@ -257,7 +266,7 @@ func (c *compiler) store(to *kernel.Store) {
 	s := &store{guard: none}
 	v := &c.k.Values[to.Value]
 	adds := c.k.Kind == kernel.Scatter && !c.k.Replaces
-	if !adds && c.keepsOld(to) && c.shape(c.value(v.Args[0])) == uniform {
+	if !adds && !c.spec.Folded && c.keepsOld(to) && c.shape(c.value(v.Args[0])) == uniform {
 		s.guard, s.value = c.value(v.Args[0]), c.value(v.Args[1])
 	} else {
 		s.value = c.value(to.Value)

@@ -81,12 +81,7 @@ func (c *compiler) sumProducts(v *kernel.Value) int {
 	if c.shape(a)&c.shape(b)&perCol == 0 {
 		return none
 	}
-	in := instr{action: fold, shape: perRow, size: 4, args: []int{a, b}, fn: sumProductRows}
-	if c.foldsColumns() {
-		in.shape, in.fn = perCol, sumProductColumns
-	}
-	c.p.Cost++
-	return c.emit(in)
+	return c.reduction(ir.Float32, sumProductRows, sumProductColumns, a, b)
 }
 
 // limit takes Where(x < s, s, x) or Where(s < x, s, x) for a constant s, which are the halves of a clamp.
@@ -147,8 +142,7 @@ func (c *compiler) extremeByte(v *kernel.Value) int {
 	if args == nil {
 		return none
 	}
-	args[0] = c.asRows(args[0])
-	return c.emit(instr{action: fold, shape: perRow, size: 4, args: args, fn: eachRow(func(a []byte) int32 { return int32(op.ReduceBytes(a)) })})
+	return c.reduction(ir.Int32, eachRow(func(a []byte) int32 { return int32(op.ReduceBytes(a)) }), nil, c.asRows(args[0]))
 }
 
 // byteArgs returns v's arguments as bytes, if they are bytes that the planner has widened, or else nil.

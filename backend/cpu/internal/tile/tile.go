@@ -36,6 +36,10 @@ type Spec struct {
 	// Stores says that the program does the kernel's stores.
 	Stores bool
 
+	// Folded says that a tile is all of one reduction, whose K is folded into Rows and Cols.
+	// Whatever the kernel loads or stores along Cols has no gaps between its rows.
+	Folded bool
+
 	// Holder, if set, is the store in whose elements the first input lies. No
 	// other store may take that input as it is, unless this one does too.
 	Holder *kernel.Store
