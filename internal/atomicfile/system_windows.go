@@ -11,9 +11,13 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// patience is how long another program may keep a file busy. A virus scanner
-// or an indexer opens each new one for a moment.
-var patience = 2 * time.Second
+// A virus scanner or an indexer keeps each new file busy for a moment.
+const (
+	maxTries  = 40
+	retryWait = 50 * time.Millisecond
+	// atomicTries are made before a rename in two steps.
+	atomicTries = 4
+)
 
 func open(path string) (*os.File, error) {
 	handle, err := openShared(path, windows.GENERIC_READ, windows.FILE_FLAG_BACKUP_SEMANTICS) // which lets it be a folder
@@ -35,11 +39,11 @@ func openShared(path string, access, flags uint32) (windows.Handle, error) {
 
 // Persist calls try again, for a while, as long as it fails because a file is busy.
 func Persist(try func() error) error {
-	for start, wait := time.Now(), time.Millisecond; ; wait = min(2*wait, 100*time.Millisecond) {
-		if err := try(); !busy(err) || time.Since(start) > patience {
+	for tries := 1; ; tries++ {
+		if err := try(); !busy(err) || tries == maxTries {
 			return err
 		}
-		time.Sleep(wait)
+		time.Sleep(retryWait)
 	}
 }
 
@@ -49,9 +53,11 @@ func busy(err error) bool {
 }
 
 func rename(from, to string) error {
+	tries := 0
 	err := Persist(func() error {
+		tries++
 		err := os.Rename(from, to) // which replaces no file that is open
-		if busy(err) && (renameAsPOSIX(from, to) == nil || renameInTwoSteps(from, to) == nil) {
+		if busy(err) && (renameAsPOSIX(from, to) == nil || tries > atomicTries && renameInTwoSteps(from, to) == nil) {
 			return nil
 		}
 		return err
@@ -85,7 +91,8 @@ func renameInTwoSteps(from, to string) error {
 	if err := os.Rename(to, aside); err != nil {
 		return err
 	}
-	if err := os.Rename(from, to); err != nil {
+	err := os.Rename(from, to)
+	if _, absent := os.Lstat(to); err != nil && absent != nil { // or else another writer has put its own file there
 		return errors.Join(err, Persist(func() error { return os.Rename(aside, to) }))
 	}
 	if os.Remove(aside) != nil { // it is mapped, so it can go only when that ends
@@ -93,5 +100,5 @@ func renameInTwoSteps(from, to string) error {
 			_ = windows.CloseHandle(handle) // it was just opened
 		}
 	}
-	return nil
+	return err
 }

@@ -4,15 +4,12 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 func TestAFileThatAnotherProgramKeepsStaysAsItWas(t *testing.T) {
-	defer func(usual time.Duration) { patience = usual }(patience)
-	patience = 10 * time.Millisecond
 	dir := t.TempDir()
 	path := filepath.Join(dir, "file")
 	require.NoError(t, WriteFile(path, []byte("old")))
