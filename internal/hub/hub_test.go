@@ -72,15 +72,6 @@ func TestAnAbsentNameSaysNothingOfOneInAnotherCase(t *testing.T) {
 	}
 }
 
-func TestAWholePathMayHaveATag(t *testing.T) {
-	dir := t.TempDir() // which on Windows starts with a drive
-	for model, want := range map[string]string{dir + ":Q4_K_M": "Q4_K_M", dir: ""} {
-		name, tag := CutTag(model)
-		assert.Equal(t, dir, name)
-		assert.Equal(t, want, tag)
-	}
-}
-
 func TestCachedModelNeedsNoNetwork(t *testing.T) {
 	for _, mirror := range []bool{false, true} {
 		s := serve(t)

@@ -13,19 +13,18 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 
 	"github.com/reprise/reprise/internal/atomicfile"
 )
 
-var tagged = regexp.MustCompile(`^([^:]{2,}|\.):([\pL\w][\pL\w./-]*)$`)
+// tagged lets a name have a colon of its own only after a drive's letter.
+var tagged = regexp.MustCompile(`^([^:]{2,}|\.|(?:\\\\\?\\)?[A-Za-z]:[\\/][^:]*):([\pL\w][\pL\w./-]*)$`)
 
 // CutTag splits a name such as "owner/model:Q4_K_M" or "owner/model@revision:Q4_K_M".
 // A folder may have one too, but a path that exists has none.
 func CutTag(model string) (name, tag string) {
-	drive := model[:strings.LastIndexByte(filepath.VolumeName(model), ':')+1] // which has a colon too
-	if m := tagged.FindStringSubmatch(model[len(drive):]); m != nil && !exists(model) {
-		return drive + m[1], m[2]
+	if m := tagged.FindStringSubmatch(model); m != nil && !exists(model) {
+		return m[1], m[2]
 	}
 	return model, ""
 }

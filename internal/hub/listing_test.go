@@ -15,6 +15,7 @@ import (
 func TestOnlyAHubNameHasATag(t *testing.T) {
 	for name, want := range map[string]string{
 		"owner/model:Q4_K_M": "Q4_K_M", "owner/model@v1:big/x.gguf": "big/x.gguf", ".:Q8_0": "Q8_0",
+		`C:\models\x:Q8_0`: "Q8_0", "d:/:Q8_0": "Q8_0", `\\?\C:\x:Q8_0`: "Q8_0",
 		"owner/model": "", "C:/models/x": "", `C:\models`: "", "https://host:80/a/b": "", "owner/model:": "",
 	} {
 		_, tag := CutTag(name)
