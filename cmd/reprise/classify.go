@@ -38,6 +38,7 @@ func (c classified) String() string {
 }
 
 func (k *classifyCommand) Run(ctx context.Context, c *console) error {
+	k.Inputs = expandWildcards(k.Inputs)
 	if pictures, err := k.seesPictures(ctx, c); err != nil {
 		return err
 	} else if pictures {

@@ -93,17 +93,11 @@ func openSound(ctx context.Context, path string) (_ *speech.Sound, closeSound fu
 		sound, err := speech.OpenWAV(path)
 		return sound, func() { sound.Close() }, err
 	}
-	spool, err := os.CreateTemp("", "reprise-*.wav")
+	spool, err := createSpool()
 	if err != nil {
 		return nil, nil, err
 	}
-	// Without its name, the recording is gone however the process ends. Windows removes no file that is open.
-	named := os.Remove(spool.Name()) != nil
-	discard := func() {
-		if spool.Close(); named {
-			os.Remove(spool.Name())
-		}
-	}
+	discard := func() { spool.Close() }
 	sound, err := await(ctx, func() (*speech.Sound, error) { return spoolSound(path, spool) })
 	if err != nil {
 		discard()

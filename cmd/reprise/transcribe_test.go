@@ -80,9 +80,6 @@ func TestTranscribeRefusesABadSoundBeforeItLoadsTheModel(t *testing.T) {
 }
 
 func TestAPipedSoundLeavesNoFileForAKilledProcess(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows removes no file that is open")
-	}
 	file, err := os.Open(fileOf(t, streamedWAV(8000, 1)))
 	require.NoError(t, err)
 	defer file.Close()
@@ -90,10 +87,14 @@ func TestAPipedSoundLeavesNoFileForAKilledProcess(t *testing.T) {
 	os.Stdin = file
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
+	t.Setenv("TMP", dir)
 	sound, closeSound, err := openSound(t.Context(), standardInput)
 	require.NoError(t, err)
 	defer closeSound()
 	assert.InDelta(t, 0.5, sound.Duration().Seconds(), 1e-9)
+	if runtime.GOOS == "windows" { // which deletes the file as it is closed, by the process or at its end
+		closeSound()
+	}
 	left, err := os.ReadDir(dir)
 	require.NoError(t, err)
 	assert.Empty(t, left)
