@@ -11,8 +11,8 @@ import (
 const shortRun = 6
 
 // move copies the elements that a picks in t to b, or from it if out is set. It
-// takes the first of these that applies: a transpose, one strided copy, a copy for each row, a table of
-// each element's index, a gather for each run, or a strided copy for each patch.
+// takes the first of these that applies: a transpose, one strided copy, a copy for each row, one clipped copy,
+// a table of each element's index, a gather for each run, or a strided copy for each patch.
 func (m *Machine) move(a *access, t Tile, b Block, out bool) {
 	t = a.span(t)
 	length, step := a.inner.Run()
@@ -36,6 +36,7 @@ func (m *Machine) move(a *access, t Tile, b Block, out bool) {
 	}
 	m.seek(a, t)
 	switch {
+	case a.limits != nil && a.dynamic.Limit == 0 && a.inner.Linear() && a.outer.Linear() && m.moveClipped(a, t, b):
 	case length < shortRun && !a.inner.Linear() || a.scattered && a.limits != nil:
 		m.moveElements(a, t, b, out)
 	case a.scattered:
@@ -140,6 +141,35 @@ func (m *Machine) listPatches(a *access, width int, stacked bool) []int {
 	}
 	m.patches = list
 	return list
+}
+
+// moveClipped loads a span that is one patch, and reports whether its bounds leave a rectangle of it, as padding does.
+func (m *Machine) moveClipped(a *access, t Tile, b Block) bool {
+	steps, strides, terms := a.inner.strides[0], a.outer.strides[0], m.outer.terms
+	left, right, top, bottom := 0, t.Width, 0, t.Height
+	for j, limit := range a.limits {
+		switch at := terms[1+j] + m.inner.terms[1+j]; {
+		case steps[1+j] == 0:
+			top, bottom = clip(top, bottom, at, strides[1+j], limit)
+		case strides[1+j] == 0:
+			left, right = clip(left, right, at, steps[1+j], limit)
+		default:
+			return false
+		}
+	}
+	if row := t.Width * a.size; b.Stride == row {
+		clear(Slice[byte](b.Data, t.Height*row))
+	} else {
+		for i := range t.Height {
+			clear(Slice[byte](b.row(i), row))
+		}
+	}
+	if left < right && top < bottom {
+		from := terms[0] + m.inner.terms[0] + top*strides[0] + left*steps[0]
+		a.patch(strided{unsafe.Add(b.row(top), left*a.size), b.Stride / a.size, 1},
+			strided{unsafe.Add(m.base(a), from*a.size), strides[0], steps[0]}, bottom-top, right-left)
+	}
+	return true
 }
 
 // movePatches clips each patch to the bounds, and copies what is left.

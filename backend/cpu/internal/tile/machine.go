@@ -88,11 +88,17 @@ func (m *Machine) execute(list []int, t Tile) {
 // destination returns the memory in which to compute a value w elements wide.
 func (m *Machine) destination(in *instr, t Tile, w int) Block {
 	if s := in.sink; s != nil && m.allowed(s) {
-		if b, ok := m.place(s, t); ok {
+		if b, ok := m.place(s, t); ok && !m.packs(in, b, w) {
 			return b
 		}
 	}
 	return Block{unsafe.Pointer(&m.memory[in.register]), w * in.size}
+}
+
+// packs reports whether a value is better in a register than in place in b: if its rows are
+// short and have gaps, and so would cost many ops a call each.
+func (m *Machine) packs(in *instr, b Block, w int) bool {
+	return w <= 32 && in.shape == full && b.Stride != w*in.size && len(m.p.body) > 3
 }
 
 // compute applies an elementwise function, in one run if no block has gaps.
@@ -111,7 +117,7 @@ func (m *Machine) compute(in *instr, dst Block, h, w int) {
 
 func (m *Machine) load(in *instr, t Tile, h, w int) Block {
 	src, ok := m.locate(in.access, t)
-	if ok && !in.copied {
+	if ok && !in.copied && !m.packs(in, src, w) {
 		return src
 	}
 	dst := m.destination(in, t, w)
