@@ -25,6 +25,20 @@ func TestSamplingAtTheExtremes(t *testing.T) {
 	fixture.Equal(t, tensor.From([]uint8{0, 0, 0, 58, 197, 255, 255, 255}), nn.Resize(step, []int{8}, nn.Cubic()), fixture.Tolerance{}, "bytes saturate")
 }
 
+// PyTorch's values check small grids, whose taps are summed by a reduction. Those of a large one are added one by one.
+func TestALargeGridSamplesAsItsRowsDo(t *testing.T) {
+	rng := newRand()
+	x, grid := tensor.Normal(rng, 2, 3, 5, 7), tensor.Normal(rng, 2, 2, 150, 2)
+	for _, opts := range [][]nn.SampleOption{nil, {nn.ReflectionPadding()}} {
+		row := func(i int) *tensor.Tensor { return nn.GridSample(x, grid.Slice(1, i, i+1), opts...) }
+		withGrads := func(y *tensor.Tensor) []*tensor.Tensor { return append(tensor.Grad(y.Square().Sum(), x, grid), y) }
+		want := withGrads(tensor.Concat(2, row(0), row(1)))
+		for i, got := range withGrads(nn.GridSample(x, grid, opts...)) {
+			assert.InDeltaSlice(t, enginetest.Floats(t, want[i]), enginetest.Floats(t, got), 1e-4)
+		}
+	}
+}
+
 func TestWrongSamplingSaysWhy(t *testing.T) {
 	x, theta := tensor.Ones(1, 1, 2, 2), tensor.Ones(1, 2, 3)
 	for want, wrong := range map[string]func() *tensor.Tensor{
