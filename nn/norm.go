@@ -121,8 +121,11 @@ func GroupNormalize(x, weight, bias *tensor.Tensor, groups int, epsilon float64)
 	wide, each := x.Cast(tensor.Float32), o.grouped(groups, x.Dim(1))
 	byGroup := wide.Reshape(x.Dim(0), groups, each, ir.Shape(x.Shape()[2:]).Len())
 	n := norm{axes: []int{2, 3}, centered: true, epsilon: epsilon}
-	y := n.apply(byGroup, o.gain(weight, wide, 1).Reshape(1, groups, each, 1)).Reshape(x.Shape()...)
-	return o.addBias(y, bias, 1).Cast(x.DType())
+	y := n.applyToChannels(byGroup, o.gain(weight, wide, 1).Reshape(1, groups, each, 1))
+	if bias != nil { // broadcast in two steps, so that its gradient starts from sums that the others need too
+		y = y.Add(o.vector("Bias", bias, wide, 1).Reshape(1, groups, each, 1).BroadcastTo(x.Dim(0), groups, each, 1))
+	}
+	return y.Reshape(x.Shape()...).Cast(x.DType())
 }
 
 func beginChannels(name string, x *tensor.Tensor) op {
@@ -264,6 +267,26 @@ func (n norm) apply(x, gain *tensor.Tensor) *tensor.Tensor {
 		dUnit := g.Mul(gain)
 		dx := n.center(dUnit).Sub(unit.Mul(n.mean(dUnit.Mul(unit)))).Mul(factor)
 		return []*tensor.Tensor{dx, sumTo(g.Mul(unit), gain)}
+	}, x, gain)
+}
+
+// applyToChannels is apply for a centered norm whose last axis is a channel's positions, which share its gain.
+// All of the gradient follows from two sums over those.
+func (n norm) applyToChannels(x, gain *tensor.Tensor) *tensor.Tensor {
+	y, positions := n.apply(x, gain), float64(x.Dim(-1))
+	if x.Len() == 0 { // its statistics are NaN
+		return y
+	}
+	return tensor.WithGrad(y, func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
+		_, factor := n.standardize(in[0])
+		deviation := in[0].Sub(n.mean(in[0]).StopGrad())
+		bias, scale := n.mean(deviation), in[1].Mul(factor) // as in moments
+		sums := g.SumKeep(-1)
+		dGain := g.Mul(deviation).SumKeep(-1).Sub(bias.Mul(sums)).Mul(factor)
+		share := func(t *tensor.Tensor) *tensor.Tensor { return n.mean(t.Mul(scale)).DivScalar(-positions) }
+		slope := share(dGain).Mul(factor)
+		dx := g.Mul(scale).Add(share(sums).Sub(bias.Mul(slope))).Add(deviation.Mul(slope))
+		return []*tensor.Tensor{dx, sumTo(dGain, in[1])}
 	}, x, gain)
 }
 
