@@ -56,9 +56,10 @@ func TestCompositeOpsHaveTheSameBitsInEveryMode(t *testing.T) {
 	type T = *tensor.Tensor
 	x := tensor.Normal(rand.New(rand.NewPCG(1, 2)), 150, 134)
 	for name, op := range map[string]func(T) T{
-		"CumProd": func(x T) T { return x.Scale(0.1).AddScalar(1).CumProd(1) },
-		"FFT":     func(x T) T { return x.Reshape(134, 75, 2).FFT(1) },
-		"RFFT":    func(x T) T { return x.RFFT(1).Tanh().IRFFT(1, 120) },
+		"CumProd":                  func(x T) T { return x.Scale(0.1).AddScalar(1).CumProd(1) },
+		"FFT":                      func(x T) T { return x.Reshape(134, 75, 2).FFT(1) },
+		"RFFT":                     func(x T) T { return x.RFFT(1).Tanh().IRFFT(1, 120) },
+		"a long RFFT down columns": func(x T) T { return x.Reshape(6700, 3).Slice(0, 0, 4200).RFFT(0) },
 	} {
 		run := func(threads int, mode engine.Mode, recomputed, exported bool) []float32 {
 			e, err := engine.Open(engine.Device("cpu"), engine.Threads(threads))

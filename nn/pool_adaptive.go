@@ -43,21 +43,33 @@ func AdaptiveMaxPool(x *tensor.Tensor, sizes ...int) *tensor.Tensor {
 	count := shape[2:].Len()
 	top, rank := x, tensor.Arange(count).Reshape(shape.With(0, 1).With(1, 1)...)
 	for i, m := range sizes {
-		axis := 2 + i
-		places, _ := unevenWindows(shape[axis], m, ws[i].size)
-		// Whole rows are copied faster than a reduction looks up their elements.
-		taps, ranks := stored(top.Take(axis, places.Transpose(0, 1))), rank.Take(axis, places.Transpose(0, 1))
-		if i == 0 {
-			ranks = tensor.Where(taps.Equal(taps), ranks, mirrored(ranks)) //nolint:gocritic // false for NaN
+		places, _ := unevenWindows(shape[2+i], m, ws[i].size)
+		// An inner axis has short rows, so it is moved to the front. By then there is less to move.
+		axis := 2
+		if i > 0 {
+			axis, top, rank = 0, stored(moved(stored(top), 2+i, 0)), stored(moved(stored(rank), 2+i, 0))
 		}
-		top = taps.Max(axis)
-		rank = ranks.MaskedFill(taps.Less(top.Unsqueeze(axis)), float64(count)).Min(axis)
+		// Whole rows are copied faster than a reduction looks up their elements.
+		unfold := func(t *tensor.Tensor) *tensor.Tensor {
+			return stored(moved(t.Take(axis, places.Transpose(0, 1)), axis, 0))
+		}
+		taps, ranks := unfold(top), unfold(rank)
+		if i == 0 {
+			ranks = tensor.Where(taps.Equal(taps), ranks, unfold(mirrored(rank))) //nolint:gocritic // false for NaN
+		}
+		top = taps.Max(0)
+		top, rank = moved(top, axis, 2+i), moved(ranks.MaskedFill(taps.Less(top), float64(count)).Min(0), axis, 2+i)
 	}
 	return tensor.WithGrad(top, func(g, _ *tensor.Tensor, in []*tensor.Tensor) []*tensor.Tensor {
 		o := begin("Grad", g.Flatten(2), in[1].Flatten(2))
 		zeros := ir.NewConst(o.In[0].DType, ir.Shape{shape[0], shape[1], count}, 0)
 		return []*tensor.Tensor{o.end(zeros.ScatterAdd(2, o.In[1], o.In[0]).Reshape(shape...)), nil}
 	}, x, rank.Maximum(mirrored(rank)))
+}
+
+// moved returns x with one axis in another place, and the others in their order.
+func moved(x *tensor.Tensor, from, to int) *tensor.Tensor {
+	return x.Permute(slices.Insert(slices.Delete(ir.Axes(x.Rank()), from, from+1), to, from)...)
 }
 
 // adaptive returns the plain pooling that an adaptive one is, once the windows along each
