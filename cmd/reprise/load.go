@@ -13,14 +13,14 @@ import (
 	"github.com/reprise/reprise/models"
 )
 
-// modelFlags is the flags of a command that loads a pretrained model.
+// modelFlags is the flags of a command that loads a pretrained model. The command's tag sets the example.
 type modelFlags struct {
-	Model   string `required:"" placeholder:"MODEL" help:"A folder, a GGUF file, or a name on the Hugging Face hub: OWNER/NAME, or OWNER/NAME:Q4_K_M for GGUF."`
+	Model   string `required:"" placeholder:"MODEL" help:"A folder, or a name on the Hugging Face hub, such as ${example}."`
 	Float32 bool   `name:"float32" help:"Convert 16-bit weights to float32 when loading."`
 
-	Quantize int `placeholder:"BITS" help:"Round the weights to 8 or 4 bits when loading, for less memory and faster generation."`
+	Quantize int `placeholder:"BITS" help:"Round the weights to 8 or 4 bits when loading, for less memory and more speed."`
 
-	Float32Activations bool `name:"float32-activations" help:"With quantised weights, keep activations and the KV cache in float32."`
+	Float32Activations bool `name:"float32-activations" help:"With quantised weights, keep activations and any KV cache in float32."`
 	Float16MatMul      bool `name:"float16-matmul" help:"Let a GPU's matrix units multiply float weights in float16, to read long texts faster."`
 }
 

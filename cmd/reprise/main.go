@@ -39,14 +39,14 @@ import (
 type commands struct {
 	Devices    devicesCommand    `cmd:"" help:"List the devices, the preferred one first."`
 	Train      trainCommand      `cmd:"" help:"Train a small GPT on a text file, and print what it writes."`
-	Generate   generateCommand   `cmd:"" help:"Continue a text, or chat, with a pretrained language model."`
-	Embed      embedCommand      `cmd:"" help:"Print a vector for each line of a text."`
-	Classify   classifyCommand   `cmd:"" help:"Print the best label for each line of a text, or for each picture."`
-	Rerank     rerankCommand     `cmd:"" help:"Sort the lines of a text by how well each answers a query."`
-	Tag        tagCommand        `cmd:"" help:"Print the entities, such as names and places, in each line of a text."`
-	Transcribe transcribeCommand `cmd:"" help:"Write down the speech in a WAV file, with its times."`
-	Serve      serveCommand      `cmd:"" help:"Serve a model through OpenAI's HTTP API."`
-	Finetune   finetuneCommand   `cmd:"" help:"Train a LoRA adapter for a language model, or a classifier from an encoder. Ctrl-C saves, and the same command resumes."`
+	Generate   generateCommand   `cmd:"" help:"Continue a text, or chat, with a pretrained language model." set:"example=${language_model}"`
+	Embed      embedCommand      `cmd:"" help:"Print a vector for each line of a text." set:"example=sentence-transformers/all-MiniLM-L6-v2"`
+	Classify   classifyCommand   `cmd:"" help:"Print the best label for each line of a text, or for each picture." set:"example=distilbert/distilbert-base-uncased-finetuned-sst-2-english or microsoft/resnet-50"`
+	Rerank     rerankCommand     `cmd:"" help:"Sort the lines of a text by how well each answers a query." set:"example=cross-encoder/ms-marco-MiniLM-L6-v2"`
+	Tag        tagCommand        `cmd:"" help:"Print the entities, such as names and places, in each line of a text." set:"example=dslim/bert-base-NER"`
+	Transcribe transcribeCommand `cmd:"" help:"Write down the speech in a WAV file, with its times." set:"example=openai/whisper-base"`
+	Serve      serveCommand      `cmd:"" help:"Serve a model through OpenAI's HTTP API." set:"example=${language_model}"`
+	Finetune   finetuneCommand   `cmd:"" help:"Train a LoRA adapter for a language model, or a classifier from an encoder. Ctrl-C saves, and the same command resumes." set:"example=${language_model}"`
 	RunModel   runCommand        `cmd:"" name:"run" help:"Run an ONNX model on the tensors of a safetensors file."`
 	Inspect    inspectCommand    `cmd:"" help:"List what a model's file holds, and all in it that is not supported."`
 	Cache      cacheCommand      `cmd:"" help:"Show or clear the cache of compiled kernels."`
@@ -104,7 +104,11 @@ func newParser(ctx context.Context, line *commands) *kong.Kong {
 	return kong.Must(line,
 		kong.Name("reprise"),
 		kong.Description("Runs models on a GPU through Vulkan, or on the CPU."),
-		kong.Vars{"version": "reprise " + version()},
+		kong.Vars{
+			"version":        "reprise " + version(),
+			"language_model": "HuggingFaceTB/SmolLM2-135M-Instruct. Or a GGUF file: its path, or OWNER/NAME:Q4_K_M",
+		},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.Writers(line.Console.stdout, line.Console.stderr),
 		kong.KindMapper(reflect.String, kong.MapperFunc(exactString)),
 		kong.BindTo(ctx, (*context.Context)(nil)),
@@ -121,13 +125,28 @@ func exactString(c *kong.DecodeContext, target reflect.Value) error {
 	return err
 }
 
+// explainUsage says what is wrong with a command line, and where its help is. Without a command, it gives the help.
+func explainUsage(parser *kong.Kong, err error) {
+	help := "reprise --help"
+	if mistake, ok := errors.AsType[*kong.ParseError](err); ok && mistake.Context != nil {
+		if command := mistake.Context.Selected(); command != nil {
+			help = command.FullPath() + " --help"
+		} else {
+			parser.Stdout = parser.Stderr
+			_ = mistake.Context.PrintUsage(false) // there is nowhere else to report a failure
+			fmt.Fprintln(parser.Stderr)
+		}
+	}
+	parser.Errorf("%v (see %s)", err, help)
+}
+
 // run runs a command line, and returns its exit status.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	line := commands{Console: console{stdout: stdout, stderr: stderr}}
 	parser := newParser(ctx, &line)
 	command, err := parser.Parse(args)
 	if err != nil {
-		parser.Errorf("%v (see reprise --help)", err)
+		explainUsage(parser, err)
 		return exitUsage
 	}
 	switch err := command.Run(&line.Console); {

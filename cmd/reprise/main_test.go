@@ -8,9 +8,11 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/alecthomas/kong"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -120,6 +122,17 @@ func TestASignalEndsTrainsSample(t *testing.T) {
 	assert.Equal(t, []any{1.0, ""}, []any{r["steps"], r["sample"]})
 }
 
+func TestEachCommandsHelpNamesAModelOfItsKind(t *testing.T) {
+	wants := map[string]string{"serve": "Q4_K_M", "tag": "NER", "rerank": "cross-encoder", "transcribe": "whisper"}
+	for _, command := range newParser(t.Context(), new(commands)).Model.Children {
+		if i := slices.IndexFunc(command.Flags, func(f *kong.Flag) bool { return f.Name == "model" }); i >= 0 {
+			help := command.Flags[i].Help
+			assert.Contains(t, help, wants[command.Name])
+			assert.Equal(t, slices.Contains([]string{"generate", "serve", "finetune"}, command.Name), strings.Contains(help, "GGUF"), command.Name)
+		}
+	}
+}
+
 func TestMistakesAreExplained(t *testing.T) {
 	good, huge := fileOf(t, pangram), fileOf(t, "")
 	require.NoError(t, os.Truncate(huge, maxText+1))
@@ -129,6 +142,9 @@ func TestMistakesAreExplained(t *testing.T) {
 		want   string
 	}{
 		{nil, exitUsage, "reprise --help"},
+		{nil, exitUsage, "Serve a model"},
+		{[]string{"help"}, exitUsage, "Serve a model"},
+		{[]string{"serve", "--port=80"}, exitUsage, "(see reprise serve --help)"},
 		{[]string{"train"}, exitUsage, "--text"},
 		{[]string{"train", "--text", good, "--steps=0"}, exitUsage, "at least 1"},
 		{[]string{"train", "--text", good, "--steps=many"}, exitUsage, "--steps"},

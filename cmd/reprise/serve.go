@@ -75,6 +75,11 @@ func (s *serveCommand) Run(ctx context.Context, c *console) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }()
+	d := eng.Device()
+	c.notef("The device is %s (%s, %s).", d.Spec, d.Name, d.Kind)
+	if d.Fallback != "" {
+		c.notef("No GPU is in use: %s.", d.Fallback)
+	}
 	served, names, err := s.load(ctx, c, eng)
 	if err != nil {
 		return err
@@ -110,12 +115,16 @@ func (s *serveCommand) key() (string, error) {
 func (s *serveCommand) listen(keyed bool) (net.Listener, error) {
 	address, err := net.ResolveTCPAddr("tcp", s.Addr)
 	if err != nil {
-		return nil, fmt.Errorf("--addr must be HOST:PORT: %w", err)
+		return nil, fmt.Errorf("--addr must be HOST:PORT, such as 127.0.0.1:8080: %w", err)
 	}
 	if !keyed && !address.IP.IsLoopback() {
 		return nil, fmt.Errorf("other machines can reach %q, so it needs an API key: set %s, or give --api-key-file", s.Addr, keyVariable)
 	}
-	return net.ListenTCP("tcp", address)
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; give another --addr, or the port 0 for any that is free", err)
+	}
+	return listener, nil
 }
 
 func (s *serveCommand) load(ctx context.Context, c *console, eng *engine.Engine) (served []serve.Model, names []string, err error) {

@@ -71,6 +71,9 @@ func TestServeTakesItsKeyFromAFileOrElseTheEnvironment(t *testing.T) {
 
 func TestServeExplainsMistakesBeforeItLoadsAModel(t *testing.T) {
 	t.Setenv(keyVariable, "")
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer taken.Close()
 	for flag, want := range map[string]string{
 		"--addr=:0":                         "needs an API key",
 		"--addr=0.0.0.0:0":                  "needs an API key",
@@ -78,12 +81,17 @@ func TestServeExplainsMistakesBeforeItLoadsAModel(t *testing.T) {
 		"--addr=":                           "needs an API key",
 		"--addr=8080":                       "HOST:PORT",
 		"--api-key-file=" + fileOf(t, "\n"): "no API key",
+		"--addr=" + taken.Addr().String():   "another --addr",
 		"--parallel=-1":                     "negative",
 	} {
 		o := reprise(t, "serve", "--model", t.TempDir(), flag)
 		assert.NotZero(t, o.status, flag)
 		assert.Contains(t, o.stderr, want, flag)
 	}
+}
+
+func TestServeNamesItsDevice(t *testing.T) {
+	assert.Contains(t, reprise(t, "serve", "--model", t.TempDir(), "--addr=127.0.0.1:0", "--device=cpu").stderr, "The device is cpu (")
 }
 
 func TestDrainingLetsRequestsFinishAndCancelsThoseThatAreLate(t *testing.T) {
