@@ -90,6 +90,32 @@ func TestAModelWithOnlyAVocabularyDownloadsAndThenNeedsNoNetwork(t *testing.T) {
 	}
 }
 
+func TestATokenizerLoadsWithoutItsModel(t *testing.T) {
+	serveTinyModels(t, new(atomic.Bool))
+	var fetched []string
+	progress := models.Progress(func(file string, _, _ int64) { fetched = append(fetched, file) })
+	for _, offline := range []string{"", "1"} {
+		t.Setenv("HF_HUB_OFFLINE", offline)
+		for name, source := range map[string]string{
+			"tiny/llama": tiny("llama"), "tiny/older": tiny("bert"), tiny("bert"): tiny("bert"), "testdata/gguf:phi3": "testdata/gguf/phi3.gguf",
+		} {
+			want, err := tokenizer.Load(source)
+			require.NoError(t, err)
+			got, err := models.LoadTokenizer(t.Context(), name, progress)
+			require.NoError(t, err)
+			assert.Equal(t, want.Encode("Hello, world"), got.Encode("Hello, world"), name)
+			assert.Equal(t, want.MaxLength(), got.MaxLength(), name)
+		}
+	}
+	assert.Contains(t, fetched, "tokenizer_config.json")
+	assert.NotContains(t, strings.Join(fetched, " "), "safetensors")
+
+	for want, name := range map[string]string{"models.LoadTokenizer": "tiny/llama", "give the model's folder": filepath.Join(tiny("llama"), "tokenizer.json")} {
+		_, err := tokenizer.Load(name)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
 func TestAModelWithNoVocabularySaysHowToGetOne(t *testing.T) {
 	_, err := models.LoadSeq2Seq(t.Context(), edited(t, reluT5, removing("tokenizer.json"), writing("spiece.model", "")))
 	assert.ErrorContains(t, err, "save_pretrained")

@@ -1,17 +1,14 @@
 package models
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/internal/textfile"
 	"github.com/reprise/reprise/models/internal/setting"
-	"github.com/reprise/reprise/models/tokenizer"
 )
 
 // LoadOption is a setting of [LoadLM] and [LoadEncoder].
@@ -73,11 +70,16 @@ func load[M quantizable](ctx context.Context, model string, opts []LoadOption, b
 	return m, nil
 }
 
-func openFiles(ctx context.Context, model string, opts []LoadOption) (files *modelFiles, err error) {
-	files = new(modelFiles)
+func newFiles(opts []LoadOption) *modelFiles {
+	files := new(modelFiles)
 	for _, opt := range opts {
 		opt(&files.loadOptions)
 	}
+	return files
+}
+
+func openFiles(ctx context.Context, model string, opts []LoadOption) (files *modelFiles, err error) {
+	files = newFiles(opts)
 	if files.bits != 0 && files.bits != 8 && files.bits != 4 {
 		return nil, fmt.Errorf("weights can be quantised to 8 or 4 bits, not %d", files.bits)
 	}
@@ -149,63 +151,4 @@ func (files *modelFiles) decodeOptional(ctx context.Context, name string, into a
 		return err
 	}
 	return setting.CheckFixed(name, text, fixed)
-}
-
-const (
-	templateFile     = "chat_template.jinja"
-	toolTemplateFile = "additional_chat_templates/tool_use.jinja"
-)
-
-// fetchVocabulary fetches tokenizer.json, or else the files that an older model has in its place.
-func (files *modelFiles) fetchVocabulary(ctx context.Context) error {
-	_, absent := files.repo.File(ctx, "tokenizer.json")
-	if !errors.Is(absent, hub.ErrAbsent) {
-		return absent
-	}
-	choices := [][]string{{"vocab.txt"}, {"vocab.json", "merges.txt"}}
-	if files.repo.Known("vocab.json") { // a cache that another program filled has no record of vocab.txt
-		slices.Reverse(choices)
-	}
-	for _, names := range choices {
-		if _, err := files.repo.File(ctx, names[0]); err == nil {
-			return files.repo.Optional(ctx, append(names, "added_tokens.json")...)
-		} else if !errors.Is(err, hub.ErrAbsent) {
-			return err
-		}
-	}
-	return fmt.Errorf("%w, vocab.txt or vocab.json; if it has only SentencePiece's file, "+
-		"transformers writes a tokenizer.json with AutoTokenizer.from_pretrained(dir).save_pretrained(dir)", absent)
-}
-
-func (files *modelFiles) tokenizer(ctx context.Context) (*tokenizer.Tokenizer, error) {
-	if files.gguf != nil {
-		t, err := tokenizer.Load(files.gguf.path) // which opens it again
-		return t, cmp.Or(files.gguf.file.CheckPath(), err)
-	}
-	if err := files.fetchVocabulary(ctx); err != nil {
-		return nil, err
-	}
-	optional := []string{"tokenizer_config.json", "special_tokens_map.json"}
-	if !files.repo.Known(templateFile) {
-		optional = append(optional, "additional_chat_templates/default.jinja", toolTemplateFile)
-	}
-	if err := files.repo.Optional(ctx, append(optional, templateFile)...); err != nil {
-		return nil, err
-	}
-	t, err := tokenizer.Load(files.repo.Dir())
-	if err != nil {
-		return nil, err
-	}
-	// A download cache that another program filled may have the chat template, and no record of
-	// whether there is one for tools. It must load offline, so only a chat with tools asks the hub.
-	if _, err := files.repo.File(ctx, templateFile); err == nil && !files.repo.Known(toolTemplateFile) {
-		t.FetchToolTemplate(func() (string, error) {
-			text, err := files.read(context.WithoutCancel(ctx), toolTemplateFile)
-			if errors.Is(err, hub.ErrAbsent) {
-				return "", nil
-			}
-			return string(text), err
-		})
-	}
-	return t, nil
 }

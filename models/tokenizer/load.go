@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -15,11 +16,16 @@ import (
 // Load reads the tokenizer in a model's folder: tokenizer.json or else, for an older
 // model, vocab.txt, or vocab.json and merges.txt. It also reads tokenizer_config.json,
 // special_tokens_map.json and the chat templates, where those exist. Given a GGUF file,
-// it reads the tokenizer in that.
+// it reads the tokenizer in that. For a name on the Hugging Face hub, use models.LoadTokenizer.
 // An error for something that is not implemented matches [errors.ErrUnsupported].
 func Load(dir string) (*Tokenizer, error) {
 	if gguf.Is(dir) {
 		return loadGGUF(dir)
+	}
+	if info, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && dir != "" {
+		return nil, fmt.Errorf("%w; give a model's folder, or give its name on the hub to models.LoadTokenizer", err)
+	} else if err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file, and not GGUF: give the model's folder, %s", dir, filepath.Dir(dir))
 	}
 	files, path := survey(dir), filepath.Join(dir, "tokenizer.json")
 	data, err := textfile.Read(path, maxFileSize)
