@@ -30,7 +30,9 @@ type Entity struct {
 // of that, and each token is labelled in the window where it is further from an edge.
 func (p *Predictor) Tag(ctx context.Context, texts []string) ([][]Entity, error) {
 	m := p.model
-	if m.Task != TokenLabels {
+	if m.Task != TokenLabels && len(m.Labels) == 1 {
+		return nil, errors.New("the model scores whole texts, not tokens; rerank or classify with it instead")
+	} else if m.Task != TokenLabels {
 		return nil, errors.New("the model labels whole texts, not tokens; classify with it instead")
 	}
 	limit, coarse := m.Encoder.MaxLength(), splitsOnlyAtSpaces(m.Encoder.Tokenizer)

@@ -116,6 +116,7 @@ func TestAModelOfTheWrongKindIsNamedBeforeAnyLine(t *testing.T) {
 		"tag with it":             predicted(t, "classify", tinyBERT+"tokens", empty),
 		"reads one file":          predicted(t, "classify", tinyBERT+"texts", empty, empty),
 		"classify with it":        predicted(t, "tag", tinyBERT+"texts", empty),
+		"rerank or classify":      predicted(t, "tag", tinyBERT+"rerank", empty),
 		"use a cross-encoder":     predicted(t, "rerank", tinyBERT+"texts", "--query", "q", empty),
 		"the query is empty":      predicted(t, "rerank", tinyBERT+"rerank", "--query", " ", empty),
 		"the query is not UTF-8":  predicted(t, "rerank", tinyBERT+"rerank", "--query", "\xff", empty),
