@@ -33,6 +33,9 @@ type Tensor struct {
 	Shape []int64  `json:"shape"`          // −1 for a size that varies; nil if even the rank does
 	Axes  []string `json:"axes,omitempty"` // the name of each axis, if any has one
 
+	// Node names the first node that uses a stored tensor of an ONNX graph. It often tells the layer of a weight that an exporter renamed.
+	Node string `json:"node,omitempty"`
+
 	// An exported file's inputs and outputs belong to a function, and to one of its signatures, from 1.
 	Function  string `json:"function,omitempty"`
 	Signature int    `json:"signature,omitempty"`
@@ -89,6 +92,9 @@ func (t Tensor) line() string {
 		sizes = []string{"…"}
 	}
 	line := fmt.Sprintf("%s\t%s\t[%s]", brief(t.Name), brief(t.DType), strings.Join(sizes, " "))
+	if t.Node != "" {
+		line += "\t" + brief(t.Node)
+	}
 	if t.Signature > 0 {
 		return fmt.Sprintf("%s #%d\t%s", brief(t.Function), t.Signature, line)
 	}

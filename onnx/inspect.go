@@ -2,10 +2,9 @@ package onnx
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,16 +15,20 @@ import (
 	"github.com/reprise/reprise/onnx/internal/run"
 )
 
-// Inspect describes the model in a file, and lists all that [Load] would refuse in it with the same
-// options. It fails only if the file cannot be parsed.
-func Inspect(path string, opts ...LoadOption) (*inspect.Report, error) {
+// Inspect describes a model that is named as for [Load], and lists all that Load would refuse in it with
+// the same options. It fails only if the file cannot be found or parsed.
+func Inspect(ctx context.Context, name string, opts ...LoadOption) (*inspect.Report, error) {
 	var o loadOptions
 	for _, opt := range opts {
 		opt(&o)
 	}
+	path, folder, err := find(ctx, name, o.progress)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
 	parsed, err := parseAt(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	defer parsed.File.Close()
 	r := inspect.NewReport("onnx")
@@ -45,7 +48,10 @@ func Inspect(path string, opts ...LoadOption) (*inspect.Report, error) {
 		listGraph(r, &model.Graph{Nodes: fn.Nodes})
 	}
 
-	absent := parsed.Attach(beside(path))
+	absent := parsed.Attach(folder)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	program, malformed := run.Load(parsed, o.run)
 	if err := cmp.Or(absent, malformed); err != nil {
 		r.Unsupported = append(r.Unsupported, err.Error())
@@ -59,9 +65,6 @@ func Inspect(path string, opts ...LoadOption) (*inspect.Report, error) {
 }
 
 func parseAt(path string) (*model.Model, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a pipe may never end
-		return nil, errors.New("it is not a regular file")
-	}
 	f, err := atomicfile.Open(path)
 	if err != nil {
 		return nil, err
@@ -79,8 +82,16 @@ func parseAt(path string) (*model.Model, error) {
 
 // listGraph adds the initializers and the ops of a graph and of its subgraphs.
 func listGraph(r *inspect.Report, g *model.Graph) {
+	users := make(map[string]string)
+	for _, n := range slices.Backward(g.Nodes) {
+		for _, input := range n.Inputs {
+			users[input] = n.Name
+		}
+	}
 	for _, t := range g.Initializers {
-		r.Tensors = append(r.Tensors, inspect.NewTensor(t.Name, t.Elem.String(), t.Dims))
+		stored := inspect.NewTensor(t.Name, t.Elem.String(), t.Dims)
+		stored.Node = users[t.Name]
+		r.Tensors = append(r.Tensors, stored)
 	}
 	for _, n := range g.Nodes {
 		r.Ops[strings.TrimPrefix(n.Domain+"."+n.Op, ".")]++

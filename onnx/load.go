@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
+	"slices"
 
 	"github.com/reprise/reprise/internal/atomicfile"
 	"github.com/reprise/reprise/internal/hub"
 	"github.com/reprise/reprise/onnx/internal/model"
 	"github.com/reprise/reprise/onnx/internal/run"
+	"github.com/reprise/reprise/tensor"
 )
 
 // LoadOption is a setting of [Load].
@@ -26,6 +29,10 @@ func Float32() LoadOption { return func(o *loadOptions) { o.run.Float32 = true }
 
 // Trainable makes parameters of the float initializers whose names it accepts, for nn.Params to find.
 // Those that a shape depends on, and a batch norm's mean and variance, are never trained.
+// Loading fails if that leaves none.
+//
+// PyTorch's exporter renames the matrices of linear layers, as in "onnx::MatMul_862", so a layer's own name
+// matches only its bias. [Inspect] gives the node that uses each weight, which is named after its layer.
 func Trainable(accept func(name string) bool) LoadOption {
 	return func(o *loadOptions) { o.run.Trainable = accept }
 }
@@ -103,6 +110,10 @@ func read(f fs.File, folder model.Folder, o loadOptions) (_ *Model, err error) {
 	}
 	if program.Problems != nil {
 		return nil, unsupported(program.Problems)
+	}
+	if o.run.Trainable != nil && !slices.ContainsFunc(slices.Collect(maps.Values(program.Variables)), (*tensor.Variable).Trainable) {
+		names := slices.Sorted(maps.Keys(program.Variables))
+		return nil, fmt.Errorf("the option Trainable picks no weight that can be trained; the model's include %q, and reprise inspect lists all", names[:min(len(names), 8)])
 	}
 	return newModel(parsed, program)
 }

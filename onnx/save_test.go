@@ -120,6 +120,11 @@ func TestACopyOfAModelHasItsOwnWeights(t *testing.T) {
 	assert.ErrorContains(t, clone.Save(filepath.Join(t.TempDir(), "m.onnx")), `weight "bias" must be`)
 }
 
+func TestTrainableMustPickAWeight(t *testing.T) {
+	_, err := onnx.Load(t.Context(), "testdata/linear.onnx", onnx.Trainable(func(name string) bool { return name == "fc.weight" }))
+	assert.ErrorContains(t, err, `picks no weight that can be trained; the model's include ["bias" "weight"]`)
+}
+
 func TestABatchNormsStatisticsAreNotTrained(t *testing.T) {
 	fields := []any{1, message(1, "x", 1, "scale", 1, "shift", 1, "mean", 1, "variance", 2, "y", 4, "BatchNormalization")}
 	for _, name := range []string{"scale", "shift", "mean", "variance"} {

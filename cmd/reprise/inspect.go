@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -21,7 +23,7 @@ import (
 )
 
 type inspectCommand struct {
-	File string `arg:"" help:"An ONNX, GGUF or safetensors file, an index of safetensors shards, or a file of exported functions."`
+	File string `arg:"" help:"An ONNX, GGUF or safetensors file, an index of safetensors shards, or a file of exported functions. An ONNX model may also be a name on the Hugging Face hub, as for run."`
 }
 
 // inspected is the result.
@@ -57,10 +59,29 @@ func harmlessError(err error) error {
 
 func (i *inspectCommand) Run(ctx context.Context, c *console) error {
 	r, err := await(ctx, func() (*inspect.Report, error) { return inspectFile(ctx, i.File) })
+	if errors.Is(err, fs.ErrNotExist) && mayBeHubName(i.File) {
+		r, err = inspectByName(ctx, c, i.File)
+	}
 	if err != nil {
 		return harmlessError(err)
 	}
 	return c.print((*inspected)(r))
+}
+
+// mayBeHubName keeps a mistyped path from being sent to the hub.
+func mayBeHubName(path string) bool {
+	name, _, _ := strings.Cut(path, ":")
+	return strings.Count(name, "/") == 1 && !slices.Contains([]string{".onnx", ".gguf", ".safetensors", ".json", ".reprise"}, strings.ToLower(filepath.Ext(name)))
+}
+
+func inspectByName(ctx context.Context, c *console, name string) (*inspect.Report, error) {
+	d := downloads{byteBar: byteBar{out: c.stderr}}
+	defer d.close()
+	r, err := onnx.Inspect(ctx, name, onnx.Progress(d.report))
+	if err != nil {
+		return nil, fmt.Errorf("there is no such file, so it is taken for the name of an ONNX model: %w", err)
+	}
+	return r, nil
 }
 
 // inspectFile tells the format by the first bytes, and then by the name. ONNX has no mark of its own.
@@ -80,9 +101,9 @@ func inspectFile(ctx context.Context, path string) (*inspect.Report, error) {
 	case extension == ".gguf":
 		return models.InspectGGUF(ctx, path)
 	case extension == ".onnx":
-		return onnx.Inspect(path)
+		return onnx.Inspect(ctx, path)
 	}
-	if r, err := onnx.Inspect(path); err == nil {
+	if r, err := onnx.Inspect(ctx, path); err == nil {
 		return r, nil
 	}
 	return nil, fmt.Errorf("%s is not ONNX, GGUF, safetensors or a file of exported functions", path)

@@ -2,9 +2,11 @@ package main
 
 import (
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"unicode"
 
 	"github.com/stretchr/testify/assert"
@@ -33,6 +35,21 @@ func TestInspectDescribesAnONNXModel(t *testing.T) {
 	assert.Equal(t, []any{"onnx", "17", map[string]int{"Add": 1, "Shape": 1}, []string{}}, []any{r.Format, r.Metadata["opset.ai.onnx"], r.Ops, r.Unsupported})
 }
 
+func TestInspectTakesAnONNXModelByName(t *testing.T) {
+	cache, commit := t.TempDir(), strings.Repeat("c", 40)
+	t.Setenv("HF_HUB_CACHE", cache)
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	require.NoError(t, os.CopyFS(filepath.Join(cache, "models--owner--name"), fstest.MapFS{
+		"refs/main": {Data: []byte(commit)},
+		"snapshots/" + commit + "/onnx/model.onnx": {Data: []byte(doubling(onnxFloat32))},
+	}))
+	for _, name := range []string{"owner/name", "owner/name:onnx/model.onnx"} {
+		assert.Equal(t, map[string]int{"Add": 1, "Shape": 1}, reportOn(t, name).Ops, name)
+	}
+	assert.Contains(t, reprise(t, "inspect", "owner/other").stderr, "the name of an ONNX model")
+	assert.NotContains(t, reprise(t, "inspect", "folder/absent.gguf").stderr, "ONNX")
+}
+
 func TestInspectListsAllThatAnONNXModelWouldBeRefusedFor(t *testing.T) {
 	const odd = "\x1b[2J\u009b\u202e\n\t"
 	r := reportOn(t, namedFile(t, "m.onnx", onnxFile(
@@ -42,7 +59,7 @@ func TestInspectListsAllThatAnONNXModelWouldBeRefusedFor(t *testing.T) {
 		5, proto(2, onnxFloat32, 8, "small", 13, proto(1, "location", 2, "absent.bin"), 14, 1),
 		11, onnxRows(odd, onnxFloat64), 12, onnxRows("y", onnxFloat32))))
 	assert.Equal(t, odd, r.Inputs[0].Name)
-	assert.Equal(t, inspect.Tensor{Name: "w", DType: "float32", Shape: []int64{1 << 20}}, r.Tensors[0])
+	assert.Equal(t, inspect.Tensor{Name: "w", DType: "float32", Shape: []int64{1 << 20}, Node: odd}, r.Tensors[0])
 	require.Len(t, r.Unsupported, 4)
 	for i, want := range []string{"absent.bin", "float64", "the op is not supported", `attribute "slope"`} {
 		assert.Contains(t, r.Unsupported[i], want)

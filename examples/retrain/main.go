@@ -14,11 +14,9 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"regexp"
-	"slices"
 
 	"github.com/reprise/reprise/engine"
 	"github.com/reprise/reprise/examples/internal/fashionmnist"
@@ -79,9 +77,6 @@ func load(ctx context.Context, o options) (*classifier, error) {
 	model, err := onnx.Load(ctx, o.model, onnx.Trainable(layers.MatchString))
 	if err != nil {
 		return nil, err
-	}
-	if len(nn.Params(model)) == 0 {
-		return nil, fmt.Errorf("--layers matches none of the weights: %q", slices.Sorted(maps.Keys(model.Weights)))
 	}
 	c, inputs := &classifier{model, []int{o.batch, 3, o.side, o.side}}, model.Inputs()
 	if len(inputs) != 1 || len(inputs[0].Shape) != len(c.shape) {
