@@ -42,7 +42,7 @@ var (
 )
 
 // standard has the packages, besides ours, that an excerpt need not import.
-var standard = []string{"context", "embed", "errors", "fmt", "image", "io", "io/fs", "log", "math", "math/rand/v2", "net/http", "os", "time"}
+var standard = []string{"context", "embed", "errors", "fmt", "image", "io", "io/fs", "log", "math", "math/rand/v2", "net/http", "os", "strings", "time"}
 
 // everywhere is declared for every excerpt.
 const everywhere = `var ( ctx context.Context; eng *engine.Engine; rng *rand.Rand; s *tensor.Scope; err error )`
