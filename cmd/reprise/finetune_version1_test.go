@@ -82,6 +82,12 @@ func TestARunOfVersion1EndsWhereThatReleaseEndedIt(t *testing.T) {
 	assert.InDelta(t, 4.892564, resultOf(t, asVersion1(t, out, version1+"sums.csv", "--format=text"))["last_loss"], 1e-4)
 }
 
+func TestAnAdapterOfVersion1GeneratesAsInThatRelease(t *testing.T) {
+	r := resultOf(t, reprise(t, "generate", "--model", tinyModels+"llama", "--adapter", version1+"chats",
+		"--prompt", "It is", "--max-tokens=8", "--temperature=0", "--device=cpu", "--json"))
+	assert.Equal(t, []any{131.0, 55.0, 211.0, 211.0, 114.0, 211.0, 211.0, 87.0}, r["ids"]) // without it, they begin with 156
+}
+
 func TestARunOfVersion1GoesOnWithTheRightRows(t *testing.T) {
 	dated := copyOf(t, tinyModels+"llama")
 	require.NoError(t, os.WriteFile(filepath.Join(dated, "chat_template.jinja"), []byte(contentOf(t, version1, "dated.jinja")), 0o600))
