@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/reprise/reprise/graph/quant"
 )
@@ -10,10 +11,30 @@ import (
 // row of weights in each lane. Scales are decoded apart from fields, into floats, so
 // that formats which differ in one plane share their routines for the other.
 
+// laidOut returns the formats that get routines. Any other runs as its plain decoder.
+func laidOut() []*quant.Format {
+	return slices.DeleteFunc(slices.Clone(quant.Formats), func(f *quant.Format) bool { return f.Layout == nil })
+}
+
 // fieldsName names what the routines that read a layout's fields depend on.
 func fieldsName(l *quant.Layout) string {
-	kind := pick(l.Levels != nil, "levels", pick(l.Signed, "int", "uint"))
+	kind := pick(l.Signed, "int", "uint")
+	if l.Levels != nil {
+		kind = levelsName(l)
+	}
 	return fmt.Sprint(kind, l.Bits, groupName(l))
+}
+
+// levelsName tells tables of levels apart, since a routine has its table built in.
+func levelsName(l *quant.Layout) string {
+	var tables [][16]int8
+	for _, f := range laidOut() {
+		if levels := f.Layout.Levels; levels != nil && !slices.Contains(tables, *levels) {
+			tables = append(tables, *levels)
+		}
+	}
+	i := slices.Index(tables, *l.Levels)
+	return pick(i == 0, "levels", fmt.Sprint("levels", i+1, "_"))
 }
 
 // scalesName does the same for its scales. Without multiples they are just a row of floats.

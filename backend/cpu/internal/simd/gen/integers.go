@@ -43,7 +43,7 @@ type integerKernel struct {
 func integerTarget(name, arch string, m machine, dots byteDots) target {
 	const weights = "fields []byte, row, n, blocks int, factors []float32"
 	t := target{name: name, arch: arch, machine: m, table: "integerSet", settings: "r.formats = map[int]*integerRoutines{}\n"}
-	for _, f := range quant.Formats {
+	for _, f := range laidOut() {
 		k := integerKernel{&gen{machine: m}, f.Layout, dots}
 		t.settings += fmt.Sprintf("r.formats[%d] = &integerRoutines{wide: %t, rows: %d} // %s\n", f.ID, k.wide(), k.mostRows(), f.Name)
 		add := func(field, kind, signature string, body func()) {

@@ -15,7 +15,7 @@ const blockSize = quant.MinBlock
 
 func quantizedSettings() string {
 	var ids []string
-	for _, f := range quant.Formats {
+	for _, f := range laidOut() {
 		ids = append(ids, fmt.Sprintf("%d: {}", f.ID))
 	}
 	return fmt.Sprintf("r.formats = map[int]*quantizedRoutines{%s}\n", strings.Join(ids, ", "))
@@ -26,7 +26,7 @@ func quantizedRoutines() []routine {
 		{"roundBlocks", "(fields, scales []byte, x []float32, blocks int)", (*gen).roundBlocks},
 		{"prefetch", "(memory []byte)", (*gen).prefetchAll},
 	}
-	for _, f := range quant.Formats {
+	for _, f := range laidOut() {
 		add := func(field, signature string, body func(*gen, *quant.Layout)) {
 			place := fmt.Sprintf("formats[%d].%s = %s_%[2]s", f.ID, field, strings.ToLower(f.Name))
 			rs = append(rs, routine{place, signature, func(g *gen) { body(g, f.Layout) }})
