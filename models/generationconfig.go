@@ -56,7 +56,9 @@ func readGenerationConfig(ctx context.Context, files *modelFiles) (generationCon
 	} else if err != nil {
 		return c, err
 	}
-	c.refusal = setting.CheckFixed(file, text, setting.Generation)
+	if c.refusal = setting.CheckFixed(file, text, setting.Generation); files.gguf != nil {
+		c.refusal = files.gguf.samplingRefusal
+	}
 	err = textfile.DecodeJSON(file, text, &c)
 	return c, err
 }

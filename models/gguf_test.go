@@ -162,6 +162,28 @@ func TestAGGUFSaysHowToGenerate(t *testing.T) {
 	assert.Equal(t, models.GenerateOptions{Temperature: 0.6, TopK: 20, TopP: 0.95}, got)
 }
 
+// The keys are those that llama.cpp reads into its sampler.
+func TestSamplingThatIsNotImplementedIsRefusedByName(t *testing.T) {
+	for want, advice := range map[string]gguftest.Keys{
+		"":                       {"mirostat": int32(0), "mirostat_tau": float32(5), "xtc_threshold": float32(0.1), "penalty_last_n": int32(64)},
+		"mirostat is 2":          {"mirostat": int32(2)},
+		"xtc_probability is 0.5": {"xtc_probability": float32(0.5)},
+		`sequence is "top_k"`:    {"sequence": "top_k"},
+		"penalty_last_n is 0":    {"penalty_repeat": float32(1.1), "penalty_last_n": int32(0)},
+	} {
+		file := gguftest.Read(t, tinyGGUF("llama"), nil)
+		for key, value := range advice {
+			file.Keys["general.sampling."+key] = value
+		}
+		if _, err := loadLM(t, file.Write(t)).Defaults(); want == "" {
+			assert.NoError(t, err)
+		} else {
+			assert.ErrorContains(t, err, "general.sampling."+want)
+			assert.ErrorIs(t, err, errors.ErrUnsupported)
+		}
+	}
+}
+
 func TestAWindowOfZeroIsNone(t *testing.T) {
 	e := enginetest.Open(t, "cpu")
 	logits := func(name string, keys gguftest.Keys) []float32 {

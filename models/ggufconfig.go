@@ -120,15 +120,33 @@ func (c *ggufConfig) generation() {
 	if c.values["eos_token_id"] = v.Stop; v.Begin >= 0 {
 		c.values["bos_token_id"] = v.Begin
 	}
-	const prefix = "general.sampling."
-	c.values["do_sample"] = c.Float(prefix+"temp", 0) > 0
-	for key, name := range map[string]string{
-		"temp": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p", "penalty_repeat": "repetition_penalty",
-	} {
-		if c.Has(prefix + key) {
-			c.values[name] = c.Float(prefix+key, 0)
+	c.values["do_sample"] = c.Float(ggufSampling+"temp", 0) > 0
+	for key, name := range ggufSamplingNames {
+		if c.Has(ggufSampling + key) {
+			c.values[name] = c.Float(ggufSampling+key, 0)
 		}
 	}
+}
+
+const ggufSampling = "general.sampling."
+
+// ggufSamplingNames has transformers' name for each key of sampling that is implemented.
+var ggufSamplingNames = map[string]string{
+	"temp": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p", "penalty_repeat": "repetition_penalty",
+}
+
+// checkGGUFSampling refuses the other keys of sampling, such as Mirostat. They are only advice, so the file itself does not fail.
+func checkGGUFSampling(file *gguf.File) error {
+	m := &gguf.Metadata{Values: file.Values}
+	idle := []string{"mirostat_tau", "mirostat_eta", "xtc_threshold"} // unless another key switches their sampler on
+	for _, key := range slices.AppendSeq(idle, maps.Keys(ggufSamplingNames)) {
+		m.Has(ggufSampling + key)
+	}
+	if window := ggufSampling + "penalty_last_n"; m.Int(window, -1) != -1 && m.Float(ggufSampling+"penalty_repeat", 1) != 1 {
+		m.Refuse(window, "it must be -1, which is the whole text")
+	}
+	m.RefuseRest(ggufSampling)
+	return m.Err()
 }
 
 func (c *ggufConfig) gpt2() {

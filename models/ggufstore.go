@@ -28,6 +28,8 @@ type ggufStore struct {
 	file      *gguf.File
 	tensors   map[string]ggufTensor // by their names in transformers
 	quantized map[string]*nn.Quantized
+
+	samplingRefusal error // for [LM.Defaults]
 }
 
 // findGGUF returns the path of the GGUF file that a model's name stands for, or "".
@@ -65,6 +67,7 @@ func (files *modelFiles) openGGUF(path string) error {
 	if err != nil {
 		return err
 	}
+	s.samplingRefusal = checkGGUFSampling(file)
 	file.Values = nil // the tokenizer reads its own
 	for _, name := range slices.Sorted(maps.Keys(file.Tensors)) {
 		if err := s.add(a, file.Tensors[name], headWidth, files.bits); err != nil {

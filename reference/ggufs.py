@@ -55,11 +55,12 @@ def run(*command: object) -> str:
 
 
 def write(path: Path, architecture: str, keys: Keys, tensors: Tensors, per_part: int = 0) -> None:
-    """A key that starts with a dot is the architecture's."""
+    """A key that starts with a dot is the architecture's, and one that is None is left out."""
     writer = gguf.GGUFWriter(path, architecture, split_max_tensors=per_part)
     adders = {bool: writer.add_bool, int: writer.add_uint32, float: writer.add_float32, str: writer.add_string}
     for key, value in keys.items():
-        adders.get(type(value), writer.add_array)(architecture + key if key[0] == "." else key, value)
+        if value is not None:
+            adders.get(type(value), writer.add_array)(architecture + key if key[0] == "." else key, value)
     for name, (kind, rows) in tensors.items():
         writer.add_tensor(name, rows.view(np.uint8), raw_dtype=gguf.GGMLQuantizationType[kind])
     writer.write_header_to_file()
@@ -144,18 +145,34 @@ def token_ids(model: Path, text: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", out.splitlines()[0])]
 
 
+def stop_tokens(model: Path) -> list[int]:
+    log = run("llama-tokenize", "-m", model, "-p", "a", "--ids")
+    return sorted({int(number) for number in re.findall(r"EOG token\s*= (\d+)", log)})
+
+
+def odd_roles(keys: Keys) -> Keys:
+    """Gives letters the roles that need no special token, and adds ends that only their spelling tells."""
+    ends = ["</s>", "<eos>", "<EOT>", "<｜end▁of▁sentence｜>", "<|fim_pad|>", "<|repo_name|>", "<|file_sep|>"]  # noqa: RUF001
+    tokens = dict(zip(keys["tokenizer.ggml.tokens"], keys["tokenizer.ggml.token_type"], strict=True))
+    roles = {"bos_token_id": ord("o"), "padding_token_id": ord("l"), "unknown_token_id": ord("e")}
+    return keys | vocabulary("gpt2", tokens | dict.fromkeys(ends, CONTROL), **roles)
+
+
 def tokenizers(folder: Path) -> list[Keys]:
-    """Each case has the keys that it changes in one of two files."""
+    """Each case has the keys that it changes in one of the files."""
     letters = alphabet()
     merges = learn([letters[b] for b in AWKWARD.encode()], 110)
     files = {"bpe": byte_level("gpt-2", merges, ["Ġpay", "Ġworld"]), "sentencepiece": sentencepiece()}
+    files["roles"] = odd_roles(files["bpe"])
     for name, keys in files.items():
         write(folder / f"{name}.gguf", "llama", keys, {})
     pres = "gpt-2 phi-2 llama-bpe llama3 llama-v3 falcon3 dbrx smaug-bpe qwen2 deepseek-r1-qwen smollm starcoder"
     changes: list[tuple[str, Keys]] = [
         *(("bpe", {"tokenizer.ggml.pre": pre}) for pre in [*pres.split(), "tekken", "gpt-4o"]),
         ("bpe", {"tokenizer.ggml.add_bos_token": True, "tokenizer.ggml.add_eos_token": True}),
+        ("roles", {}),
         ("sentencepiece", {}),
+        ("sentencepiece", {"tokenizer.ggml.scores": None}),
         ("sentencepiece", {"tokenizer.ggml.add_space_prefix": False, "tokenizer.ggml.add_bos_token": False}),
         ("sentencepiece", {"general.name": "Phi-3 Mini"}),
     ]
@@ -163,8 +180,8 @@ def tokenizers(folder: Path) -> list[Keys]:
     with tempfile.TemporaryDirectory() as scratch:
         for name, changed in changes:
             write(Path(scratch, "case.gguf"), "llama", files[name] | changed, {})
-            ids = token_ids(Path(scratch, "case.gguf"), AWKWARD)
-            cases.append({"file": f"{name}.gguf", "keys": changed, "text": AWKWARD, "ids": ids})
+            ids, stop = token_ids(Path(scratch, "case.gguf"), AWKWARD), stop_tokens(Path(scratch, "case.gguf"))
+            cases.append({"file": f"{name}.gguf", "keys": changed, "text": AWKWARD, "ids": ids, "stop": stop})
     return cases
 
 

@@ -76,7 +76,7 @@ func fromGGUF(m *gguf.Metadata) (*Tokenizer, error) {
 	}
 	v, f := m.Vocabulary(), &tokenizerFile{Model: modelFile{Type: "BPE"}}
 	f.addVocabulary(v)
-	addBOS, scores := true, gguf.Get[[]float32](m, ggufPrefix+"scores", nil)
+	addBOS, scores := true, gguf.Get(m, ggufPrefix+"scores", make([]float32, len(v.Tokens)))
 	if kind == "gpt2" {
 		addBOS = f.describeByteLevel(m)
 	} else {
@@ -91,7 +91,7 @@ func fromGGUF(m *gguf.Metadata) (*Tokenizer, error) {
 	for _, unheeded := range []string{"pre", "merges", "precompiled_charsmap", "clean_up_tokenization_spaces", "add_sep_token"} {
 		m.Has(ggufPrefix + unheeded)
 	}
-	c := ggufConfig(m, v)
+	c := ggufConfig(m, v, addBOS)
 	if m.RefuseRest(ggufPrefix); m.Err() != nil {
 		return nil, m.Err()
 	}
@@ -206,10 +206,14 @@ func (m *bpe) mergeByScore(v gguf.Vocabulary, scores []float32) error {
 }
 
 // ggufConfig returns the roles of tokens, and the chat templates.
-func ggufConfig(m *gguf.Metadata, v gguf.Vocabulary) *config {
+func ggufConfig(m *gguf.Metadata, v gguf.Vocabulary, addBOS bool) *config {
 	c := &config{roles: map[SpecialToken]namedToken{}, named: map[string]string{}, ChatTemplates: chatSources{}}
 	for role, id := range map[SpecialToken]int{BOS: v.Begin, EOS: v.End, Unknown: v.Unknown, Pad: v.Pad} {
-		if 0 <= id && id < len(v.Tokens) && v.Types[id] != gguf.Unused {
+		if id < 0 || id >= len(v.Tokens) || v.Types[id] == gguf.Unused {
+			continue
+		}
+		// The converter copies ids from config.json, where an unused one may be that of "!". As a special token, that would vanish from texts.
+		if isText := v.Types[id] == gguf.Normal || v.Types[id] == gguf.Byte; !isText || role == EOS || role == BOS && addBOS {
 			c.roles[role], c.named[string(role)] = namedToken{Content: v.Tokens[id], Special: true}, v.Tokens[id]
 		}
 	}

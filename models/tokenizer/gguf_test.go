@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/models/internal/gguf"
 	"github.com/reprise/reprise/models/internal/gguf/gguftest"
 )
 
@@ -20,6 +21,7 @@ func TestGGUFTokenizersMatchLlamaCpp(t *testing.T) {
 			File, Text string
 			Keys       gguftest.Keys
 			IDs        []int32
+			Stop       []int
 		}
 	}
 	require.NoError(t, json.Unmarshal([]byte(readFile(t, ggufs, "expected.json")), &want))
@@ -29,7 +31,9 @@ func TestGGUFTokenizersMatchLlamaCpp(t *testing.T) {
 	}
 	for _, c := range want.Tokenizers {
 		delete(untested, c.Keys[ggufPrefix+"pre"])
-		tok := load(t, gguftest.Read(t, ggufs+c.File, c.Keys).Write(t))
+		file := gguftest.Read(t, ggufs+c.File, c.Keys)
+		tok := load(t, file.Write(t))
+		assert.Equal(t, c.Stop, (&gguf.Metadata{Values: file.Keys}).Vocabulary().Stop, c.File)
 		assert.Equal(t, c.IDs, tok.Encode(c.Text), "%s with %v", c.File, c.Keys)
 
 		const text = " Hello  駅<|end|>\n"

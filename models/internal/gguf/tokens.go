@@ -19,6 +19,10 @@ const (
 // such tokens, and most name one, so llama.cpp too goes by their spelling.
 var turnEnds = []string{"<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>"}
 
+// controlEnds do so only as control tokens, since other vocabularies have some of them as text.
+// The last three end a file, for models that fill in the middle of one.
+var controlEnds = []string{"</s>", "<eos>", "<EOT>", "<｜end▁of▁sentence｜>", "<|fim_pad|>", "<|repo_name|>", "<|file_sep|>"}
+
 // Vocabulary is the part of a tokenizer that does not depend on its algorithm.
 type Vocabulary struct {
 	Tokens []string
@@ -49,12 +53,12 @@ func (m *Metadata) Vocabulary() Vocabulary {
 		return -1
 	}
 	v.Begin, v.End, v.Unknown, v.Pad = id("bos", v.Begin), id("eos", v.End), id("unknown", v.Unknown), id("padding", -1)
-	v.Stop = []int{v.End, id("eot", -1), id("eom", -1)}
+	v.Stop = []int{v.End, id("eot", -1), id("eom", -1), id("fim_pad", -1), id("fim_rep", -1), id("fim_sep", -1)}
 	for _, more := range Get[[]int32](m, prefix+"eos_token_ids", nil) { // Ollama's
 		v.Stop = append(v.Stop, int(more))
 	}
 	for i, token := range v.Tokens {
-		if slices.Contains(turnEnds, token) {
+		if slices.Contains(turnEnds, token) || v.Types[i] == Control && slices.Contains(controlEnds, token) {
 			v.Types[i], v.Stop = Control, append(v.Stop, i)
 		}
 	}
