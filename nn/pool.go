@@ -73,7 +73,7 @@ func (o op) pooling(x *tensor.Tensor, sizes []int, opts []WindowOption) (windows
 		if w.padding > w.size/2 {
 			o.Failf("the padding is %d; it may be at most half of the window's size, %d", w.padding, w.size)
 		}
-		if settings.ceil && 2+i < x.Rank() && x.Dim(2+i)+2*w.padding+w.stride > w.span() {
+		if settings.ceil && 2+i < x.Rank() {
 			ws[i].overhang = max(w.general().Overhang(x.Dim(2+i)), 0)
 		}
 	}

@@ -20,7 +20,11 @@ func (w Window) span() int { return (w.Size-1)*w.Dilation + 1 }
 // if the last window ends before the padding does.
 func (w Window) Overhang(length int) int {
 	end := w.Before + length
-	last := max(end+w.After-w.span()+w.Stride-1, 0) / w.Stride * w.Stride
+	slack := end + w.After - w.span() + w.Stride - 1
+	if slack < 0 { // even rounded up, there is no window
+		return 0
+	}
+	last := slack / w.Stride * w.Stride
 	if last >= end {
 		last -= w.Stride
 	}

@@ -159,6 +159,9 @@ func standardAttention(c *Call) []Value {
 	a.causal = c.Flag("is_causal", false)
 	if lengths := c.Optional(6); lengths != nil {
 		a.keyLength = checkedBelow(c, lengths, "key length", a.k.Dim(2)+1).Cast(tensor.Int32)
+		if a.causal && a.offset == nil { // the queries are the cache's last tokens, as ONNX has corrected it in 1.23
+			a.offset = a.keyLength.AddScalar(float64(-a.q.Dim(2)))
+		}
 	}
 	if mask := c.Optional(3); mask != nil {
 		a.setMask(c, mask)

@@ -89,4 +89,8 @@ func TestImageOpsRefuseWhatIsWrongOrTooLarge(t *testing.T) {
 		_, err := tensor.Try(func() *tensor.Tensor { return applied(t, test.op, nil, test.inputs...) })
 		assert.ErrorContains(t, err, test.want, test.op)
 	}
+	_, err := tensor.Try(func() *tensor.Tensor { // ⌈(4 − 5) / 1 + 1⌉ is 0 windows, and not 1
+		return applied(t, "AveragePool", map[string]any{"kernel_shape": []int64{5, 5}, "ceil_mode": 1}, image)
+	})
+	assert.ErrorContains(t, err, "a window spans 5")
 }
