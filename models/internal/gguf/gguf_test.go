@@ -91,7 +91,7 @@ func TestDamageIsExplained(t *testing.T) {
 		"a name has 2000 bytes": after("GGUF", 20, uint64(2000)),
 		`the key "a" twice`:     after(keyF, -1, byte('a')),
 		"unknown type":          after(keyF, 0, uint32(13)),
-		"array of arrays":       after(keyF, 4, uint32(9)),
+		"arrays, which is not":  after(keyF, 4, uint32(9)),
 		"runs past the end":     after(keyF, 8, uint64(1<<63)),
 		"has 5 axes":            after("one", 0, uint32(5)),
 		"2³¹−1 elements":        after("one", 4, uint64(1<<62)),

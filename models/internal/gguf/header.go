@@ -177,11 +177,15 @@ func (d *decoder) value(key string) any {
 	if array {
 		kind, count = d.uint32(), d.uint64()
 	}
-	if kind >= uint32(len(readers)) || kind == arrayType {
-		d.failf("%q is of an unknown type, or is an array of arrays", key)
-		return nil
+	switch {
+	case kind >= uint32(len(readers)):
+		d.failf("%q is of an unknown type", key)
+	case kind == arrayType: // the format allows it, but llama.cpp does not read it either
+		d.err = cmp.Or(d.err, error(Unsupported(fmt.Sprintf("%q is an array of arrays, which is not supported", key))))
+	default:
+		return readers[kind](d, count, array)
 	}
-	return readers[kind](d, count, array)
+	return nil
 }
 
 func numbers[T any](d *decoder, count uint64, array bool) any {
