@@ -122,11 +122,3 @@ func escaped(text string) string {
 	quoted := strconv.Quote(text)
 	return strings.NewReplacer(`\\`, `\`, `\"`, `"`).Replace(quoted[1 : len(quoted)-1])
 }
-
-// Some names the first of the tensors or nodes that have a fault, and counts the rest.
-func Some(names []string) string {
-	if len(names) < 2 {
-		return strconv.Quote(strings.Join(names, ""))
-	}
-	return fmt.Sprintf("%q and %d more", names[0], len(names)-1)
-}

@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -33,20 +34,20 @@ func InspectGGUF(ctx context.Context, path string) (*inspect.Report, error) {
 		_, _, _ = a.configOf(file, name) // the file keeps every refusal, and LoadLM finds any other error again
 	}
 	r.Unsupported = append(r.Unsupported, file.Refusals()...)
-	faults := make(map[string][]string)
+	faults := make(map[string]string) // the first tensor that has each
 	for _, name := range slices.Sorted(maps.Keys(file.Tensors)) {
 		t := file.Tensors[name]
 		r.Tensors = append(r.Tensors, inspect.NewTensor(name, t.Type.String(), t.Shape))
 		if fault := fmt.Sprintf("type %v is not supported", t.Type); !t.Type.Supported() {
-			faults[fault] = append(faults[fault], name)
+			faults[fault] = cmp.Or(faults[fault], name)
 		}
 		if ours, _ := a.names.translate(name); known && ours == "" && !isGGUFRope(name) {
 			const fault = "the architecture has no place for a tensor"
-			faults[fault] = append(faults[fault], name)
+			faults[fault] = cmp.Or(faults[fault], name)
 		}
 	}
 	for _, fault := range slices.Sorted(maps.Keys(faults)) {
-		r.Unsupported = append(r.Unsupported, fmt.Sprintf("%s (%s)", fault, inspect.Some(faults[fault])))
+		r.Unsupported = append(r.Unsupported, fmt.Sprintf("%s, as in %q", fault, faults[fault]))
 	}
 
 	if len(r.Unsupported) > 0 {

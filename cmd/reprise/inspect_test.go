@@ -70,7 +70,7 @@ func TestInspectDescribesSafetensors(t *testing.T) {
 	r := reportOn(t, safetensorsOf(t, namedTensors{"b": tensor.Scalar[int8](1), "a": tensor.Ones(2, 3)}))
 	assert.Equal(t, []inspect.Tensor{{Name: "a", DType: "float32", Shape: []int64{2, 3}}, {Name: "b", DType: "int8", Shape: []int64{}}}, r.Tensors)
 	r = reportOn(t, namedFile(t, "blob", float64s()))
-	assert.Equal(t, []any{"safetensors", []string{`type F64 is not supported ("x")`}}, []any{r.Format, r.Unsupported})
+	assert.Equal(t, []any{"safetensors", []string{`type F64 is not supported, as in "x"`}}, []any{r.Format, r.Unsupported})
 }
 
 func TestInspectDescribesGGUF(t *testing.T) {

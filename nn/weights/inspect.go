@@ -1,6 +1,7 @@
 package weights
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,7 +16,7 @@ func Inspect(path string) (*inspect.Report, error) {
 		return nil, err
 	}
 	defer f.Close()
-	r, lacking := inspect.NewReport("safetensors"), make(map[string][]string)
+	r, lacking := inspect.NewReport("safetensors"), make(map[string]string) // the first tensor of each type
 	r.Metadata = f.Metadata()
 	for _, name := range f.Names() {
 		e := f.homes[name].entries[name]
@@ -23,12 +24,12 @@ func Inspect(path string) (*inspect.Report, error) {
 		if dt, ok := dtypes[e.DType]; ok {
 			t.DType = dt.String()
 		} else {
-			lacking[e.DType] = append(lacking[e.DType], name)
+			lacking[e.DType] = cmp.Or(lacking[e.DType], name)
 		}
 		r.Tensors = append(r.Tensors, t)
 	}
 	for _, dtype := range slices.Sorted(maps.Keys(lacking)) {
-		r.Unsupported = append(r.Unsupported, fmt.Sprintf("type %s is not supported (%s)", dtype, inspect.Some(lacking[dtype])))
+		r.Unsupported = append(r.Unsupported, fmt.Sprintf("type %s is not supported, as in %q", dtype, lacking[dtype]))
 	}
 	return r, nil
 }
