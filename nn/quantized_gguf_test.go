@@ -27,7 +27,7 @@ func TestALargeMatrixIsReadAsItsRowsAre(t *testing.T) {
 		return words
 	}
 	for _, f := range quantize.FileBlocks {
-		row, done := make([]byte, columns/f.Format.Block*f.Bytes), 0
+		row, done := make([]byte, columns/f.Format.Block*f.Format.GGUFBytes), 0
 		_, _ = rand.NewChaCha8([32]byte{}).Read(row)
 		one, err := nn.ReadQuantized(f.Format.Name, 1, columns, bytes.NewReader(row), nil)
 		require.NoError(t, err)
@@ -72,7 +72,7 @@ func BenchmarkReadQuantized(b *testing.B) {
 	for _, f := range quantize.FileBlocks {
 		b.Run(f.Format.Name, func(b *testing.B) {
 			blocks := size * size / f.Format.Block
-			file := bytes.NewReader(bytes.Repeat([]byte{1}, blocks*f.Bytes))
+			file := bytes.NewReader(bytes.Repeat([]byte{1}, blocks*f.Format.GGUFBytes))
 			b.SetBytes(file.Size())
 			for b.Loop() {
 				for _, plane := range f.Sources(file, blocks, func() {}) {

@@ -37,7 +37,7 @@ type Layout struct {
 const SuperBlock = 256
 
 // format returns the row of the table for a layout.
-func (l Layout) format(id int, name string) *Format {
+func (l Layout) format(id int, name string, ggufBytes int) *Format {
 	block, floats := MinBlock, 1
 	if l.Offsets {
 		floats = 2
@@ -47,7 +47,7 @@ func (l Layout) format(id int, name string) *Format {
 		block = SuperBlock
 		scales = Plane{Int32, 1 + floats*block/l.Group*l.Multiples/32}
 	}
-	f := &Format{ID: id, Name: name, Block: block, Planes: []Plane{{Int32, block / 32 * l.Bits}, scales}, Layout: &l}
+	f := &Format{ID: id, Name: name, Block: block, GGUFBytes: ggufBytes, Planes: []Plane{{Int32, block / 32 * l.Bits}, scales}, Layout: &l}
 	f.Decode = func(i Value) Value {
 		weight := l.integer(i).Float().Mul(l.factor(i, scales.PerBlock, 0))
 		if l.Offsets {

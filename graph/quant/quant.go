@@ -35,21 +35,21 @@ var (
 // These hold exactly the weights of GGUF's types, in at most 6% more memory. Their IDs
 // are 100 more than GGUF's. Fields and scales are moved apart, so that loads are aligned.
 var (
-	Q40 = Layout{Bits: 4, Zero: 8, Group: 32, Scale: Float16}.format(102, "Q4_0")
-	Q41 = Layout{Bits: 4, Group: 32, Scale: Float16, Offsets: true}.format(103, "Q4_1")
-	Q50 = Layout{Bits: 5, Zero: 16, Group: 32, Scale: Float16}.format(106, "Q5_0")
-	Q51 = Layout{Bits: 5, Group: 32, Scale: Float16, Offsets: true}.format(107, "Q5_1")
-	Q80 = Layout{Bits: 8, Signed: true, Group: 32, Scale: Float16}.format(108, "Q8_0")
+	Q40 = Layout{Bits: 4, Zero: 8, Group: 32, Scale: Float16}.format(102, "Q4_0", 18)
+	Q41 = Layout{Bits: 4, Group: 32, Scale: Float16, Offsets: true}.format(103, "Q4_1", 20)
+	Q50 = Layout{Bits: 5, Zero: 16, Group: 32, Scale: Float16}.format(106, "Q5_0", 22)
+	Q51 = Layout{Bits: 5, Group: 32, Scale: Float16, Offsets: true}.format(107, "Q5_1", 24)
+	Q80 = Layout{Bits: 8, Signed: true, Group: 32, Scale: Float16}.format(108, "Q8_0", 34)
 
 	// GGUF subtracts a minimum in three of these, so their offset is its negative.
-	Q2K = Layout{Bits: 2, Group: 16, Scale: Float16, Offsets: true, Multiples: 4}.format(110, "Q2_K")
-	Q3K = Layout{Bits: 3, Zero: 4, Group: 16, Scale: Float16, Multiples: 8}.format(111, "Q3_K")
-	Q4K = Layout{Bits: 4, Group: 32, Scale: Float16, Offsets: true, Multiples: 8}.format(112, "Q4_K")
-	Q5K = Layout{Bits: 5, Group: 32, Scale: Float16, Offsets: true, Multiples: 8}.format(113, "Q5_K")
-	Q6K = Layout{Bits: 6, Zero: 32, Group: 16, Scale: Float16, Multiples: 8}.format(114, "Q6_K")
+	Q2K = Layout{Bits: 2, Group: 16, Scale: Float16, Offsets: true, Multiples: 4}.format(110, "Q2_K", 84)
+	Q3K = Layout{Bits: 3, Zero: 4, Group: 16, Scale: Float16, Multiples: 8}.format(111, "Q3_K", 110)
+	Q4K = Layout{Bits: 4, Group: 32, Scale: Float16, Offsets: true, Multiples: 8}.format(112, "Q4_K", 144)
+	Q5K = Layout{Bits: 5, Group: 32, Scale: Float16, Offsets: true, Multiples: 8}.format(113, "Q5_K", 176)
+	Q6K = Layout{Bits: 6, Zero: 32, Group: 16, Scale: Float16, Multiples: 8}.format(114, "Q6_K", 210)
 
-	IQ4NL = Layout{Bits: 4, Levels: &nonLinear, Group: 32, Scale: Float16}.format(120, "IQ4_NL")
-	IQ4XS = Layout{Bits: 4, Levels: &nonLinear, Group: 32, Scale: Float16, Multiples: 8}.format(123, "IQ4_XS")
+	IQ4NL = Layout{Bits: 4, Levels: &nonLinear, Group: 32, Scale: Float16}.format(120, "IQ4_NL", 18)
+	IQ4XS = Layout{Bits: 4, Levels: &nonLinear, Group: 32, Scale: Float16, Multiples: 8}.format(123, "IQ4_XS", 136)
 
 	nonLinear = [16]int8{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
 )
@@ -59,6 +59,9 @@ type Format struct {
 	ID    int    // stands for it in exported files, and so can never change
 	Name  string // stands for it in printed kernels, which key caches
 	Block int    // weights in a block: a multiple of MinBlock
+
+	// GGUFBytes is the size of a block in a GGUF file, or 0 if the format is not one of its types.
+	GGUFBytes int
 
 	// Planes are the arrays that hold the blocks, at most MaxPlanes. A format that
 	// interleaves scales and weights has a single plane of bytes.
@@ -110,5 +113,8 @@ func ByID(id int) *Format {
 	}
 	return nil
 }
+
+// GGUFType returns the number that a GGUF file has for a format with GGUFBytes.
+func (f *Format) GGUFType() uint32 { return uint32(f.ID - 100) }
 
 func (f *Format) String() string { return f.Name }

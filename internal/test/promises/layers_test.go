@@ -56,11 +56,11 @@ var layers = []struct{ folder, imports string }{
 	{"internal/gpt", "tensor nn engine"},
 	{"examples", "dist tensor checkpoint nn engine onnx models"},
 	{"cmd", "dist tensor nn engine onnx models models/serve internal/gpt internal/exec"}, // of internal/exec, only ranks
-	{"bench", "dist tensor checkpoint nn engine onnx models internal/gpt backend/vulkan vkshaders"},
+	{"bench", "dist tensor checkpoint nn engine onnx models internal/gpt backend/vulkan vkshaders graph/quant"},
 }
 
 // leaves import nothing of the module but each other.
-var leaves = []string{"inspect", "internal/atomicfile", "internal/diskcache", "internal/event", "internal/hub", "internal/textfile"}
+var leaves = []string{"inspect", "internal/atomicfile", "internal/diskcache", "internal/event", "internal/hub", "internal/test/ggufwriter", "internal/textfile"}
 
 // layerOf returns the index of a folder's row, or -1.
 func layerOf(folder string) int {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/reprise/reprise/graph/quant"
 	"github.com/reprise/reprise/internal/atomicfile"
 )
 
@@ -17,15 +18,23 @@ const (
 	BF16 Type = 30
 )
 
-// types has each type's name, and the weights and bytes in a block of those that are supported.
-var types = map[Type]struct {
+// A block is a type's name, and its weights and bytes if it is supported.
+type block struct {
 	name           string
 	weights, bytes int
-}{
+}
+
+func init() {
+	for _, f := range quant.Formats {
+		if f.GGUFBytes > 0 {
+			types[Type(f.GGUFType())] = block{f.Name, f.Block, f.GGUFBytes}
+		}
+	}
+}
+
+// types gets the quantised types that are supported from the table of formats.
+var types = map[Type]block{
 	F32: {"F32", 1, 4}, F16: {"F16", 1, 2}, BF16: {"BF16", 1, 2},
-	2: {"Q4_0", 32, 18}, 3: {"Q4_1", 32, 20}, 6: {"Q5_0", 32, 22}, 7: {"Q5_1", 32, 24}, 8: {"Q8_0", 32, 34},
-	10: {"Q2_K", 256, 84}, 11: {"Q3_K", 256, 110}, 12: {"Q4_K", 256, 144}, 13: {"Q5_K", 256, 176}, 14: {"Q6_K", 256, 210},
-	20: {"IQ4_NL", 32, 18}, 23: {"IQ4_XS", 256, 136},
 
 	9: {name: "Q8_1"}, 15: {name: "Q8_K"}, 16: {name: "IQ2_XXS"}, 17: {name: "IQ2_XS"}, 18: {name: "IQ3_XXS"}, 19: {name: "IQ1_S"},
 	21: {name: "IQ3_S"}, 22: {name: "IQ2_S"}, 24: {name: "I8"}, 25: {name: "I16"}, 26: {name: "I32"}, 27: {name: "I64"},
@@ -66,8 +75,8 @@ func (t *Tensor) Len() int {
 
 // Bytes returns the tensor's size in the file, or 0 if its type is not supported.
 func (t *Tensor) Bytes() int64 {
-	block := types[t.Type]
-	return int64(t.Len()/max(block.weights, 1)) * int64(block.bytes)
+	b := types[t.Type]
+	return int64(t.Len()/max(b.weights, 1)) * int64(b.bytes)
 }
 
 // Open returns the tensor's bytes, which can be read until done is called, even if the

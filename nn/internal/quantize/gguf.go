@@ -9,7 +9,6 @@ import (
 // A FileBlock is a format's block as GGUF stores it, with its fields and scales together.
 type FileBlock struct {
 	Format *quant.Format
-	Bytes  int
 
 	// Each of these writes one plane's share of a block, as [quant.Layout] has it.
 	planes [2]func(dst, block []byte)
@@ -18,18 +17,18 @@ type FileBlock struct {
 // FileBlocks has GGUF's quantised types. In all of them the weights that share a byte
 // are 16 or more apart, whereas a plane keeps each 32 together.
 var FileBlocks = []FileBlock{
-	{quant.Q40, 18, planes(fields32(2, 0), leading(2))},
-	{quant.Q41, 20, planes(fields32(4, 0), leading(4))},
-	{quant.Q50, 22, planes(fields32(6, 2), leading(2))},
-	{quant.Q51, 24, planes(fields32(8, 4), leading(4))},
-	{quant.Q80, 34, planes(func(dst, b []byte) { *(*[32]byte)(dst) = [32]byte(b[2:]) }, leading(2))},
-	{quant.Q2K, 84, planes(fieldsQ2K, scalesQ2K)},
-	{quant.Q3K, 110, planes(fieldsQ3K, scalesQ3K)},
-	{quant.Q4K, 144, planes(fieldsQ4K, scalesQ4K)},
-	{quant.Q5K, 176, planes(fieldsQ5K, scalesQ4K)},
-	{quant.Q6K, 210, planes(fieldsQ6K, scalesQ6K)},
-	{quant.IQ4NL, 18, planes(fields32(2, 0), leading(2))},
-	{quant.IQ4XS, 136, planes(fieldsIQ4XS, scalesIQ4XS)},
+	{quant.Q40, planes(fields32(2, 0), leading(2))},
+	{quant.Q41, planes(fields32(4, 0), leading(4))},
+	{quant.Q50, planes(fields32(6, 2), leading(2))},
+	{quant.Q51, planes(fields32(8, 4), leading(4))},
+	{quant.Q80, planes(func(dst, b []byte) { *(*[32]byte)(dst) = [32]byte(b[2:]) }, leading(2))},
+	{quant.Q2K, planes(fieldsQ2K, scalesQ2K)},
+	{quant.Q3K, planes(fieldsQ3K, scalesQ3K)},
+	{quant.Q4K, planes(fieldsQ4K, scalesQ4K)},
+	{quant.Q5K, planes(fieldsQ5K, scalesQ4K)},
+	{quant.Q6K, planes(fieldsQ6K, scalesQ6K)},
+	{quant.IQ4NL, planes(fields32(2, 0), leading(2))},
+	{quant.IQ4XS, planes(fieldsIQ4XS, scalesIQ4XS)},
 }
 
 func planes(fields, scales func(dst, block []byte)) [2]func(dst, block []byte) {

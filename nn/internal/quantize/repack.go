@@ -19,7 +19,7 @@ func (f FileBlock) Sources(file io.ReaderAt, blocks int, done func()) (sources [
 	var released atomic.Int32
 	for i, p := range f.Format.Planes {
 		sources[i] = &plane{
-			file: file, blocks: blocks, from: f.Bytes, to: p.PerBlock * ir.DTypeOf(p.Type).Size(), repack: f.planes[i],
+			file: file, blocks: blocks, from: f.Format.GGUFBytes, to: p.PerBlock * ir.DTypeOf(p.Type).Size(), repack: f.planes[i],
 			release: sync.OnceFunc(func() {
 				if int(released.Add(1)) == len(sources) {
 					done()

@@ -1,18 +1,17 @@
-// Package gguftest writes GGUF files for tests.
+// Package gguftest makes GGUF files for tests, often by changing others.
 package gguftest
 
 import (
 	"bytes"
-	"encoding/binary"
 	"maps"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/internal/test/ggufwriter"
 	"github.com/reprise/reprise/models/internal/gguf"
 )
 
@@ -62,55 +61,12 @@ func (m Model) Write(tb testing.TB) string {
 
 // Bytes returns the content of a file.
 func (m Model) Bytes() []byte {
-	const alignment, array = 32, 9
-	var out bytes.Buffer
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(m.Keys)), func(key string) bool { return m.Keys[key] == nil })
-	put(&out, []byte("GGUF"), uint32(3), uint64(len(m.Tensors)), uint64(len(keys)))
-	for _, key := range keys {
-		if v := reflect.ValueOf(m.Keys[key]); v.Kind() == reflect.Slice {
-			put(&out, key, uint32(array), typeOf(v.Type().Elem()), uint64(v.Len()), m.Keys[key])
-		} else {
-			put(&out, key, typeOf(v.Type()), m.Keys[key])
-		}
-	}
-	names, offset := slices.Sorted(maps.Keys(m.Tensors)), 0
-	for _, name := range names {
+	var tensors []ggufwriter.Tensor
+	for _, name := range slices.Sorted(maps.Keys(m.Tensors)) {
 		t := m.Tensors[name]
-		put(&out, name, uint32(len(t.Shape)))
-		for _, size := range slices.Backward(t.Shape) {
-			put(&out, uint64(size))
-		}
-		put(&out, t.Type, uint64(offset))
-		offset += (len(t.Data) + alignment - 1) / alignment * alignment
+		tensors = append(tensors, ggufwriter.Tensor{Name: name, Type: uint32(t.Type), Shape: t.Shape, Size: len(t.Data), Data: func() []byte { return t.Data }})
 	}
-	out.Grow(offset + alignment)
-	for _, name := range names {
-		out.Write(make([]byte, -out.Len()&(alignment-1)))
-		out.Write(m.Tensors[name].Data)
-	}
+	var out bytes.Buffer
+	_ = ggufwriter.Write(&out, m.Keys, tensors) // a Buffer does not fail
 	return out.Bytes()
-}
-
-func typeOf(t reflect.Type) uint32 {
-	return uint32(slices.Index([]reflect.Kind{
-		reflect.Uint8, reflect.Int8, reflect.Uint16, reflect.Int16, reflect.Uint32, reflect.Int32, reflect.Float32,
-		reflect.Bool, reflect.String, reflect.Slice, reflect.Uint64, reflect.Int64, reflect.Float64,
-	}, t.Kind()))
-}
-
-func put(out *bytes.Buffer, values ...any) {
-	for _, value := range values {
-		switch value := value.(type) {
-		case string:
-			put(out, uint64(len(value)), []byte(value))
-		case []string:
-			for _, text := range value {
-				put(out, text)
-			}
-		default:
-			if err := binary.Write(out, binary.LittleEndian, value); err != nil {
-				panic(err)
-			}
-		}
-	}
 }
