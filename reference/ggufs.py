@@ -134,7 +134,7 @@ def sentencepiece() -> Keys:
     pieces = [*(a + b for a, b in learn(list(text), 70)), "▁▁▁", "▁H", *sorted(set(text))]
     tokens = {"<unk>": UNKNOWN, "<s>": CONTROL, "</s>": CONTROL} | {f"<0x{b:02X}>": BYTE for b in range(256)}
     tokens |= dict.fromkeys(pieces, NORMAL) | {"<|endoftext|>": CONTROL, "<|start|>": CONTROL, "<|end|>": CONTROL}
-    tokens |= {"<think>": USER_DEFINED, "[PAD]": UNUSED}
+    tokens |= {"<think>": USER_DEFINED, "[PAD379]": UNUSED}
     return vocabulary("llama", tokens, scores=[-float(i // 3) for i in range(len(tokens))])  # with ties
 
 
