@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/internal/stopstring"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
@@ -53,8 +54,13 @@ func (h *handler) chat(o *object) answer {
 		return c.Reply(ctx, messages, o)
 	}}
 	tools.suit(g.model.tokenizer)
+	var stops stopstring.Filter
+	if tools.offered != nil { // a call is no part of the text, and its markup may well have a stop string such as "\n"
+		stops.Stops, s.StopStrings = s.StopStrings, nil
+	}
 	for i := range g.n {
-		g.choices = append(g.choices, &chatChoice{generation: g, index: i, parser: tools.newParser(o, g.model.tokenizer), oneCall: !tools.parallel})
+		parser := tools.newParser(o, g.model.tokenizer)
+		g.choices = append(g.choices, &chatChoice{generation: g, index: i, parser: parser, oneCall: !tools.parallel, stops: stops})
 	}
 	g.limitLogProbs(o)
 	s.Grammar = compileGrammar(o, g.model.tokenizer, tools, schema)

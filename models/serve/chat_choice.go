@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 
 	"github.com/reprise/reprise/models"
+	"github.com/reprise/reprise/models/internal/stopstring"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
@@ -13,6 +14,7 @@ type chatChoice struct {
 	index      int
 	parser     *tokenizer.ToolParser // nil if no tool may be called
 	oneCall    bool                  // the reply ends at its first call
+	stops      stopstring.Filter     // of the content, if there is a parser
 
 	content []byte
 	scored  scored
@@ -48,12 +50,15 @@ func (c *chatChoice) add(token models.Token) bool {
 	c.scored.add(token)
 	c.finish = finishReason(token.End)
 	if c.parser == nil {
-		c.addParsed(token.Text, nil)
+		c.content = append(c.content, token.Text...)
 		return c.finish != ""
 	}
-	if c.addParsed(c.parser.Add(token.Text)); c.finish != "" {
-		c.addParsed(c.parser.Flush())
+	content, calls := c.parser.Add(token.Text)
+	if c.finish != "" {
+		rest, _ := c.parser.Flush() // which completes no call
+		content += rest
 	}
+	c.addParsed(content, calls)
 	if len(c.calls) > 0 && c.oneCall {
 		c.calls, c.finish = c.calls[:1], "tool_calls"
 	} else if len(c.calls) > 0 && c.finish == "stop" {
@@ -63,7 +68,11 @@ func (c *chatChoice) add(token models.Token) bool {
 }
 
 func (c *chatChoice) addParsed(content string, calls []tokenizer.ToolCall) {
-	c.content = append(c.content, content...)
+	content, stopped := c.stops.Add(content, c.finish != "" || len(calls) > 0)
+	if c.content = append(c.content, content...); stopped {
+		c.finish = "stop"
+		return
+	}
 	for _, call := range calls {
 		call.ID = "call_" + rand.Text()
 		c.calls = append(c.calls, call)

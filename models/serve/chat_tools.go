@@ -23,6 +23,12 @@ func takeTools(o *object) toolUse {
 		o.invalid("tools", "has %d tools, and the limit is %d", len(use.offered), maxTools)
 	}
 
+	for i := 0; i < len(use.offered) && !o.failed(); i++ {
+		if name := use.offered[i].Name; slices.ContainsFunc(use.offered[:i], func(t tokenizer.Tool) bool { return t.Name == name }) {
+			o.invalid("tools", "has two with the name %.40q", name)
+		}
+	}
+
 	mode := "auto"
 	switch choice := o.raw("tool_choice"); {
 	case choice == nil:

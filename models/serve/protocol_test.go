@@ -195,6 +195,23 @@ func TestToolsAreCalled(t *testing.T) {
 	})
 }
 
+// The protocol has "required" mean that a tool is called, and a stop string only that "the returned text" ends before it.
+func TestAStopStringEndsTheContentButNeverCutsACall(t *testing.T) {
+	s := start(t, serve.Options{})
+	const asked = hi + `, "model": "tools", "seed": 1, "tools": [` + weather + `], `
+	bothWays(t, func(t *testing.T, way string) {
+		for members, want := range map[string][]any{
+			`"stop": "\"", "tool_choice": "required", "parallel_tool_calls": false`:    {"", 1, "tool_calls"},
+			`"stop": "city", "logit_bias": {"258": 100}, "parallel_tool_calls": false`: {"", 1, "tool_calls"},
+			`"stop": "aaa", "logit_bias": {"64": 100}`:                                 {"", 0, "stop"},
+			`"stop": "ab", "logit_bias": {"64": 100}, "max_tokens": 3`:                 {"aaa", 0, "length"},
+		} {
+			c := s.ok(t, chats, way+asked+members).Choices[0]
+			assert.Equal(t, want, []any{c.Message.Content, len(c.Message.Calls), c.Finish}, members)
+		}
+	})
+}
+
 func TestAReplyInLlamasFormatHasOneCallSoThatItCanBeSentBack(t *testing.T) {
 	s := start(t, serve.Options{})
 	bothWays(t, func(t *testing.T, way string) {

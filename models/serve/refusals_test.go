@@ -74,6 +74,7 @@ func TestAMistakeIsRefusedByName(t *testing.T) {
 		{chats, tools + `[{"function": {"name": "f"}, "strict": true}]`, "tools[0].strict", unsupported},
 		{chats, turn(`"role": "assistant", "tool_calls": [{"name": "f", "args": {"a": 1}}]`), "messages[0].tool_calls[0].args", unsupported},
 		{chats, tools + repeated(weather, 129), "tools", invalid},
+		{chats, tools + repeated(weather, 2), "tools", invalid},
 		{chats, tools + `[{"name": "f", "description": ` + text(256<<10) + `}]`, "tools", invalid},
 		{chats, tools + `[` + weather + `], "tool_choice": "any"`, "tool_choice", invalid},
 		{chats, tools + `[` + weather + `], "tool_choice": {"type": "function", "function": {"name": "f"}}`, "tool_choice.function.name", invalid},
