@@ -1,10 +1,6 @@
 package models
 
-import (
-	"strings"
-
-	"github.com/reprise/reprise/models/internal/sampling"
-)
+import "github.com/reprise/reprise/models/internal/sampling"
 
 // Token is one generated token.
 type Token struct {
@@ -52,33 +48,4 @@ func newLogProbs(logits []float32, chosen int32, top int) *LogProbs {
 		p.Top = append(p.Top, Alternative{id, logProb(id)})
 	}
 	return p
-}
-
-// stopFilter passes on a text up to its first stop string.
-type stopFilter struct {
-	stops []string
-	held  string // the longest end of the text that begins a stop string
-}
-
-// add takes more of the text, and returns what is now sure to come before any stop string.
-func (f *stopFilter) add(more string, last bool) (text string, stopped bool) {
-	text = f.held + more
-	end := len(text)
-	for _, stop := range f.stops {
-		if at := strings.Index(text, stop); at >= 0 {
-			end, stopped = min(end, at), true
-		}
-	}
-	if stopped || last {
-		return text[:end], stopped
-	}
-	for _, stop := range f.stops {
-		for at := max(len(text)-len(stop)+1, 0); at < end; at++ {
-			if strings.HasPrefix(stop, text[at:]) {
-				end = at
-			}
-		}
-	}
-	f.held = text[end:]
-	return text[:end], false
 }

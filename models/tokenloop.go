@@ -6,6 +6,7 @@ import (
 
 	"github.com/reprise/reprise/models/grammar"
 	"github.com/reprise/reprise/models/internal/sampling"
+	"github.com/reprise/reprise/models/internal/stopstring"
 	"github.com/reprise/reprise/models/tokenizer"
 )
 
@@ -15,7 +16,7 @@ type tokenLoop struct {
 	GenerateOptions
 	chooser *sampling.Chooser
 	stream  *tokenizer.Stream
-	stops   stopFilter
+	stops   stopstring.Filter
 }
 
 // newTokenLoop checks the options of a request that begins with so many tokens.
@@ -42,7 +43,7 @@ func newTokenLoop(o GenerateOptions, length int, stop func() []int32, vocabulary
 		}
 	}
 	decode.SkipSpecial = true
-	return &tokenLoop{o, sampling.NewChooser(o.sampling(), matcher), t.NewStream(decode), stopFilter{stops: o.StopStrings}}, nil
+	return &tokenLoop{o, sampling.NewChooser(o.sampling(), matcher), t.NewStream(decode), stopstring.Filter{Stops: o.StopStrings}}, nil
 }
 
 // A predictFunc calls use with the prediction of the token after a text, and returns any error of either.
@@ -77,7 +78,7 @@ func (l *tokenLoop) run(text *[]int32, capacity int, predict predictFunc, yield 
 			token.Text += l.stream.Flush()
 		}
 		var stopped bool
-		if token.Text, stopped = l.stops.add(token.Text, token.End != ""); stopped {
+		if token.Text, stopped = l.stops.Add(token.Text, token.End != ""); stopped {
 			token.End = EndStopString
 		}
 		if !yield(token, nil) || token.End != "" {
