@@ -23,6 +23,18 @@ func TestSpecialPaths(t *testing.T) {
 				}
 			}
 		},
+		"halves beside vectors, columns and other halves": func(c *conformance.Case) {
+			for _, dt := range []ir.DType{ir.Float16, ir.BFloat16} {
+				draw := func(dt ir.DType, shape ...int) *ir.Node {
+					return c.Whole(dt, -200, 200, shape...).Broadcast(ir.Shape{3, 70}).Cast(ir.Float32)
+				}
+				for _, op := range []ir.Op{ir.Add, ir.Sub, ir.Mul, ir.Max} {
+					for _, y := range []*ir.Node{draw(dt, 3, 70), draw(dt, 1, 70), draw(dt, 3, 1), draw(ir.Float16, 3, 70)} {
+						c.Want(ir.Apply(op, draw(dt, 3, 70), y).Cast(dt))
+					}
+				}
+			}
+		},
 		"clamps": func(c *conformance.Case) {
 			for _, x := range []*ir.Node{whole(c, 3, 70), c.Whole(ir.Int32, -3, 3, 3, 70), c.Whole(ir.Int64, -3, 3, 3, 1).Broadcast(ir.Shape{3, 70})} {
 				for _, s := range []*ir.Node{x.Like(-1), x.Like(2)} {

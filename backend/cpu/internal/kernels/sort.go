@@ -37,12 +37,15 @@ func newSort(k *kernel.Kernel) Kernel {
 	}
 	switch l.dtype {
 	case ir.Int32:
-		return sorter[int32]{l, func(x int32) uint64 { return uint64(uint32(x) ^ 1<<31) }, flip, keep}.orSelector(slices.Max)
+		return sorter[int32]{l, int32Rank, flip, keep}.orSelector(slices.Max)
 	case ir.Int64:
-		return sorter[int64]{l, func(x int64) uint64 { return uint64(x) ^ 1<<63 }, flip, keep}.orSelector(slices.Max)
+		return sorter[int64]{l, int64Rank, flip, keep}.orSelector(slices.Max)
 	}
 	return sorter[float32]{l, floatRank, flip, keep}.orSelector(simd.MaxOf)
 }
+
+func int32Rank(x int32) uint64 { return uint64(uint32(x) ^ 1<<31) }
+func int64Rank(x int64) uint64 { return uint64(x) ^ 1<<63 }
 
 // floatRank has no branch on the sign, which would often go the wrong way.
 func floatRank(x float32) uint64 {
@@ -75,14 +78,26 @@ func (s *sorter[T]) do(t *Team, w *worker, first, end int) {
 			fetch.Run(s.tile(band, j))
 		}
 		for i := range s.tile(band, 0).Height {
-			for p, x := range values[i*s.cols:][:s.cols] {
-				ranks[p], items[p] = s.rank(x)^s.flip, uint64(p)
+			switch row := any(values[i*s.cols:][:s.cols]).(type) { // since s.rank would not be inlined
+			case []int32:
+				number(ranks, items, row, int32Rank, s.flip)
+			case []int64:
+				number(ranks, items, row, int64Rank, s.flip)
+			case []float32:
+				number(ranks, items, row, floatRank, s.flip)
 			}
 			for p, item := range sortRanks(t, ranks, items, spare) {
 				order[i*s.cols+p] = int32(item)
 			}
 		}
 		s.storeBand(t, store, band, order, s.cols)
+	}
+}
+
+// number gives each element of a row its rank, and an item with its position.
+func number[T any](ranks, items []uint64, row []T, rank func(T) uint64, flip uint64) {
+	for p, x := range row {
+		ranks[p], items[p] = rank(x)^flip, uint64(p)
 	}
 }
 

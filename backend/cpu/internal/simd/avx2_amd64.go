@@ -120,12 +120,18 @@ func routinesAVX2() *routines {
 	r.bf16.dots = bf16_dots_AVX2
 	r.bf16.axpys = bf16_axpys_AVX2
 	r.bf16.addProducts = bf16_addProducts_AVX2
+	r.bf16.arithmetic[OpAdd] = bf16_arithmeticAdd_AVX2
+	r.bf16.arithmetic[OpSub] = bf16_arithmeticSub_AVX2
+	r.bf16.arithmetic[OpMul] = bf16_arithmeticMul_AVX2
 	r.f16.narrow = f16_narrow_AVX2
 	r.f16.copyRows = f16_copyRows_AVX2
 	r.f16.transpose = f16_transpose_AVX2
 	r.f16.dots = f16_dots_AVX2
 	r.f16.axpys = f16_axpys_AVX2
 	r.f16.addProducts = f16_addProducts_AVX2
+	r.f16.arithmetic[OpAdd] = f16_arithmeticAdd_AVX2
+	r.f16.arithmetic[OpSub] = f16_arithmeticSub_AVX2
+	r.f16.arithmetic[OpMul] = f16_arithmeticMul_AVX2
 	r.roundBlocks = roundBlocks_AVX2
 	r.prefetch = prefetch_AVX2
 	r.formats[8].unpack = int8_unpack_AVX2
@@ -539,6 +545,12 @@ func bf16_axpys_AVX2(dst, x []float32, xStep int, w []BFloat16, wRow, k int)
 
 func bf16_addProducts_AVX2(c []float32, cRow int, x []float32, xRow, xStep int, w []BFloat16, wRow, m, n, k int)
 
+func bf16_arithmeticAdd_AVX2(dst, a, b []BFloat16)
+
+func bf16_arithmeticSub_AVX2(dst, a, b []BFloat16)
+
+func bf16_arithmeticMul_AVX2(dst, a, b []BFloat16)
+
 func f16_narrow_AVX2(dst []Float16, a []float32)
 
 func f16_copyRows_AVX2(dst []float32, dstRow int, w []Float16, wRow, rows, cols int)
@@ -550,6 +562,12 @@ func f16_dots_AVX2(dst []float32, dstRow int, x []float32, xRow int, w []Float16
 func f16_axpys_AVX2(dst, x []float32, xStep int, w []Float16, wRow, k int)
 
 func f16_addProducts_AVX2(c []float32, cRow int, x []float32, xRow, xStep int, w []Float16, wRow, m, n, k int)
+
+func f16_arithmeticAdd_AVX2(dst, a, b []Float16)
+
+func f16_arithmeticSub_AVX2(dst, a, b []Float16)
+
+func f16_arithmeticMul_AVX2(dst, a, b []Float16)
 
 func roundBlocks_AVX2(fields, scales []byte, x []float32, blocks int)
 

@@ -22620,6 +22620,690 @@ done1:
 	VZEROUPPER
 	RET
 
+// func bf16_arithmeticAdd_AVX2(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, AVX2
+TEXT ·bf16_arithmeticAdd_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VPMOVZXWD    (DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, (CX)
+	VPMOVZXWD    16(DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 16(CX)
+	VPMOVZXWD    32(DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    32(BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 32(CX)
+	VPMOVZXWD    48(DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    48(BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 48(CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VPMOVZXWD    (DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, (CX)
+	ADDQ         $+16, CX
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ    AX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), SI
+	MOVQ    AX, DI
+	SHLQ    $0x02, DI
+	SUBQ    DI, SI
+	VXORPS  X0, X0, X0
+	VPINSRW $0x00, (DX), X0, X0
+	CMPQ    AX, $+1
+	JEQ     moved1
+	VPINSRW $0x01, 2(DX), X0, X0
+	CMPQ    AX, $+2
+	JEQ     moved1
+	VPINSRW $0x02, 4(DX), X0, X0
+	CMPQ    AX, $+3
+	JEQ     moved1
+	VPINSRW $0x03, 6(DX), X0, X0
+	CMPQ    AX, $+4
+	JEQ     moved1
+	VPINSRW $0x04, 8(DX), X0, X0
+	CMPQ    AX, $+5
+	JEQ     moved1
+	VPINSRW $0x05, 10(DX), X0, X0
+	CMPQ    AX, $+6
+	JEQ     moved1
+	VPINSRW $0x06, 12(DX), X0, X0
+	CMPQ    AX, $+7
+	JEQ     moved1
+	VPINSRW $0x07, 14(DX), X0, X0
+
+moved1:
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VXORPS    X1, X1, X1
+	VPINSRW   $0x00, (BX), X1, X1
+	CMPQ      AX, $+1
+	JEQ       moved2
+	VPINSRW   $0x01, 2(BX), X1, X1
+	CMPQ      AX, $+2
+	JEQ       moved2
+	VPINSRW   $0x02, 4(BX), X1, X1
+	CMPQ      AX, $+3
+	JEQ       moved2
+	VPINSRW   $0x03, 6(BX), X1, X1
+	CMPQ      AX, $+4
+	JEQ       moved2
+	VPINSRW   $0x04, 8(BX), X1, X1
+	CMPQ      AX, $+5
+	JEQ       moved2
+	VPINSRW   $0x05, 10(BX), X1, X1
+	CMPQ      AX, $+6
+	JEQ       moved2
+	VPINSRW   $0x06, 12(BX), X1, X1
+	CMPQ      AX, $+7
+	JEQ       moved2
+	VPINSRW   $0x07, 14(BX), X1, X1
+
+moved2:
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VADDPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VPEXTRW      $0x00, X0, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved3
+	VPEXTRW      $0x01, X0, 2(CX)
+	CMPQ         AX, $+2
+	JEQ          moved3
+	VPEXTRW      $0x02, X0, 4(CX)
+	CMPQ         AX, $+3
+	JEQ          moved3
+	VPEXTRW      $0x03, X0, 6(CX)
+	CMPQ         AX, $+4
+	JEQ          moved3
+	VPEXTRW      $0x04, X0, 8(CX)
+	CMPQ         AX, $+5
+	JEQ          moved3
+	VPEXTRW      $0x05, X0, 10(CX)
+	CMPQ         AX, $+6
+	JEQ          moved3
+	VPEXTRW      $0x06, X0, 12(CX)
+	CMPQ         AX, $+7
+	JEQ          moved3
+	VPEXTRW      $0x07, X0, 14(CX)
+
+moved3:
+skip5:
+	VZEROUPPER
+	RET
+
+// func bf16_arithmeticSub_AVX2(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, AVX2
+TEXT ·bf16_arithmeticSub_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VPMOVZXWD    (DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, (CX)
+	VPMOVZXWD    16(DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 16(CX)
+	VPMOVZXWD    32(DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    32(BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 32(CX)
+	VPMOVZXWD    48(DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    48(BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 48(CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VPMOVZXWD    (DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, (CX)
+	ADDQ         $+16, CX
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ    AX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), SI
+	MOVQ    AX, DI
+	SHLQ    $0x02, DI
+	SUBQ    DI, SI
+	VXORPS  X0, X0, X0
+	VPINSRW $0x00, (DX), X0, X0
+	CMPQ    AX, $+1
+	JEQ     moved1
+	VPINSRW $0x01, 2(DX), X0, X0
+	CMPQ    AX, $+2
+	JEQ     moved1
+	VPINSRW $0x02, 4(DX), X0, X0
+	CMPQ    AX, $+3
+	JEQ     moved1
+	VPINSRW $0x03, 6(DX), X0, X0
+	CMPQ    AX, $+4
+	JEQ     moved1
+	VPINSRW $0x04, 8(DX), X0, X0
+	CMPQ    AX, $+5
+	JEQ     moved1
+	VPINSRW $0x05, 10(DX), X0, X0
+	CMPQ    AX, $+6
+	JEQ     moved1
+	VPINSRW $0x06, 12(DX), X0, X0
+	CMPQ    AX, $+7
+	JEQ     moved1
+	VPINSRW $0x07, 14(DX), X0, X0
+
+moved1:
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VXORPS    X1, X1, X1
+	VPINSRW   $0x00, (BX), X1, X1
+	CMPQ      AX, $+1
+	JEQ       moved2
+	VPINSRW   $0x01, 2(BX), X1, X1
+	CMPQ      AX, $+2
+	JEQ       moved2
+	VPINSRW   $0x02, 4(BX), X1, X1
+	CMPQ      AX, $+3
+	JEQ       moved2
+	VPINSRW   $0x03, 6(BX), X1, X1
+	CMPQ      AX, $+4
+	JEQ       moved2
+	VPINSRW   $0x04, 8(BX), X1, X1
+	CMPQ      AX, $+5
+	JEQ       moved2
+	VPINSRW   $0x05, 10(BX), X1, X1
+	CMPQ      AX, $+6
+	JEQ       moved2
+	VPINSRW   $0x06, 12(BX), X1, X1
+	CMPQ      AX, $+7
+	JEQ       moved2
+	VPINSRW   $0x07, 14(BX), X1, X1
+
+moved2:
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VSUBPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VPEXTRW      $0x00, X0, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved3
+	VPEXTRW      $0x01, X0, 2(CX)
+	CMPQ         AX, $+2
+	JEQ          moved3
+	VPEXTRW      $0x02, X0, 4(CX)
+	CMPQ         AX, $+3
+	JEQ          moved3
+	VPEXTRW      $0x03, X0, 6(CX)
+	CMPQ         AX, $+4
+	JEQ          moved3
+	VPEXTRW      $0x04, X0, 8(CX)
+	CMPQ         AX, $+5
+	JEQ          moved3
+	VPEXTRW      $0x05, X0, 10(CX)
+	CMPQ         AX, $+6
+	JEQ          moved3
+	VPEXTRW      $0x06, X0, 12(CX)
+	CMPQ         AX, $+7
+	JEQ          moved3
+	VPEXTRW      $0x07, X0, 14(CX)
+
+moved3:
+skip5:
+	VZEROUPPER
+	RET
+
+// func bf16_arithmeticMul_AVX2(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, AVX2
+TEXT ·bf16_arithmeticMul_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VPMOVZXWD    (DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, (CX)
+	VPMOVZXWD    16(DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    16(BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 16(CX)
+	VPMOVZXWD    32(DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    32(BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 32(CX)
+	VPMOVZXWD    48(DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    48(BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, 48(CX)
+	ADDQ         $+64, CX
+	ADDQ         $+64, DX
+	ADDQ         $+64, BX
+	ADDQ         $-32, AX
+	CMPQ         AX, $+32
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VPMOVZXWD    (DX), Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPMOVZXWD    (BX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VMOVUPS      X0, (CX)
+	ADDQ         $+16, CX
+	ADDQ         $+16, DX
+	ADDQ         $+16, BX
+	ADDQ         $-8, AX
+	CMPQ         AX, $+8
+	JGE          loop4
+
+skip3:
+	CMPQ    AX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), SI
+	MOVQ    AX, DI
+	SHLQ    $0x02, DI
+	SUBQ    DI, SI
+	VXORPS  X0, X0, X0
+	VPINSRW $0x00, (DX), X0, X0
+	CMPQ    AX, $+1
+	JEQ     moved1
+	VPINSRW $0x01, 2(DX), X0, X0
+	CMPQ    AX, $+2
+	JEQ     moved1
+	VPINSRW $0x02, 4(DX), X0, X0
+	CMPQ    AX, $+3
+	JEQ     moved1
+	VPINSRW $0x03, 6(DX), X0, X0
+	CMPQ    AX, $+4
+	JEQ     moved1
+	VPINSRW $0x04, 8(DX), X0, X0
+	CMPQ    AX, $+5
+	JEQ     moved1
+	VPINSRW $0x05, 10(DX), X0, X0
+	CMPQ    AX, $+6
+	JEQ     moved1
+	VPINSRW $0x06, 12(DX), X0, X0
+	CMPQ    AX, $+7
+	JEQ     moved1
+	VPINSRW $0x07, 14(DX), X0, X0
+
+moved1:
+	VPMOVZXWD X0, Y0
+	VPSLLD    $0x10, Y0, Y0
+	VXORPS    X1, X1, X1
+	VPINSRW   $0x00, (BX), X1, X1
+	CMPQ      AX, $+1
+	JEQ       moved2
+	VPINSRW   $0x01, 2(BX), X1, X1
+	CMPQ      AX, $+2
+	JEQ       moved2
+	VPINSRW   $0x02, 4(BX), X1, X1
+	CMPQ      AX, $+3
+	JEQ       moved2
+	VPINSRW   $0x03, 6(BX), X1, X1
+	CMPQ      AX, $+4
+	JEQ       moved2
+	VPINSRW   $0x04, 8(BX), X1, X1
+	CMPQ      AX, $+5
+	JEQ       moved2
+	VPINSRW   $0x05, 10(BX), X1, X1
+	CMPQ      AX, $+6
+	JEQ       moved2
+	VPINSRW   $0x06, 12(BX), X1, X1
+	CMPQ      AX, $+7
+	JEQ       moved2
+	VPINSRW   $0x07, 14(BX), X1, X1
+
+moved2:
+	VPMOVZXWD    X1, Y1
+	VPSLLD       $0x10, Y1, Y1
+	VMULPS       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VBROADCASTSS table<>+268(SB), Y2
+	VANDPS       Y2, Y1, Y1
+	VBROADCASTSS table<>+272(SB), Y2
+	VPADDD       Y2, Y0, Y2
+	VPADDD       Y1, Y2, Y1
+	VBROADCASTSS table<>+276(SB), Y2
+	VORPS        Y2, Y0, Y2
+	VCMPPS       $0x00, Y0, Y0, Y0
+	VBLENDVPS    Y0, Y1, Y2, Y0
+	VPSRLD       $0x10, Y0, Y1
+	VEXTRACTF128 $0x01, Y1, X0
+	VPACKUSDW    X0, X1, X0
+	VPEXTRW      $0x00, X0, (CX)
+	CMPQ         AX, $+1
+	JEQ          moved3
+	VPEXTRW      $0x01, X0, 2(CX)
+	CMPQ         AX, $+2
+	JEQ          moved3
+	VPEXTRW      $0x02, X0, 4(CX)
+	CMPQ         AX, $+3
+	JEQ          moved3
+	VPEXTRW      $0x03, X0, 6(CX)
+	CMPQ         AX, $+4
+	JEQ          moved3
+	VPEXTRW      $0x04, X0, 8(CX)
+	CMPQ         AX, $+5
+	JEQ          moved3
+	VPEXTRW      $0x05, X0, 10(CX)
+	CMPQ         AX, $+6
+	JEQ          moved3
+	VPEXTRW      $0x06, X0, 12(CX)
+	CMPQ         AX, $+7
+	JEQ          moved3
+	VPEXTRW      $0x07, X0, 14(CX)
+
+moved3:
+skip5:
+	VZEROUPPER
+	RET
+
 // func f16_narrow_AVX2(dst []uint16, a []float32)
 // Requires: AVX, F16C
 TEXT ·f16_narrow_AVX2(SB), NOSPLIT, $0-48
@@ -26329,6 +27013,438 @@ skip36:
 	ADDQ $-8, AX
 
 done1:
+	VZEROUPPER
+	RET
+
+// func f16_arithmeticAdd_AVX2(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, F16C
+TEXT ·f16_arithmeticAdd_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VCVTPH2PS (DX), Y0
+	VCVTPH2PS (BX), Y1
+	VADDPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	VCVTPH2PS 16(DX), Y0
+	VCVTPH2PS 16(BX), Y1
+	VADDPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 16(CX)
+	VCVTPH2PS 32(DX), Y0
+	VCVTPH2PS 32(BX), Y1
+	VADDPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 32(CX)
+	VCVTPH2PS 48(DX), Y0
+	VCVTPH2PS 48(BX), Y1
+	VADDPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 48(CX)
+	ADDQ      $+64, CX
+	ADDQ      $+64, DX
+	ADDQ      $+64, BX
+	ADDQ      $-32, AX
+	CMPQ      AX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VCVTPH2PS (DX), Y0
+	VCVTPH2PS (BX), Y1
+	VADDPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	ADDQ      $+16, CX
+	ADDQ      $+16, DX
+	ADDQ      $+16, BX
+	ADDQ      $-8, AX
+	CMPQ      AX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ    AX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), SI
+	MOVQ    AX, DI
+	SHLQ    $0x02, DI
+	SUBQ    DI, SI
+	VXORPS  X0, X0, X0
+	VPINSRW $0x00, (DX), X0, X0
+	CMPQ    AX, $+1
+	JEQ     moved1
+	VPINSRW $0x01, 2(DX), X0, X0
+	CMPQ    AX, $+2
+	JEQ     moved1
+	VPINSRW $0x02, 4(DX), X0, X0
+	CMPQ    AX, $+3
+	JEQ     moved1
+	VPINSRW $0x03, 6(DX), X0, X0
+	CMPQ    AX, $+4
+	JEQ     moved1
+	VPINSRW $0x04, 8(DX), X0, X0
+	CMPQ    AX, $+5
+	JEQ     moved1
+	VPINSRW $0x05, 10(DX), X0, X0
+	CMPQ    AX, $+6
+	JEQ     moved1
+	VPINSRW $0x06, 12(DX), X0, X0
+	CMPQ    AX, $+7
+	JEQ     moved1
+	VPINSRW $0x07, 14(DX), X0, X0
+
+moved1:
+	VCVTPH2PS X0, Y0
+	VXORPS    X1, X1, X1
+	VPINSRW   $0x00, (BX), X1, X1
+	CMPQ      AX, $+1
+	JEQ       moved2
+	VPINSRW   $0x01, 2(BX), X1, X1
+	CMPQ      AX, $+2
+	JEQ       moved2
+	VPINSRW   $0x02, 4(BX), X1, X1
+	CMPQ      AX, $+3
+	JEQ       moved2
+	VPINSRW   $0x03, 6(BX), X1, X1
+	CMPQ      AX, $+4
+	JEQ       moved2
+	VPINSRW   $0x04, 8(BX), X1, X1
+	CMPQ      AX, $+5
+	JEQ       moved2
+	VPINSRW   $0x05, 10(BX), X1, X1
+	CMPQ      AX, $+6
+	JEQ       moved2
+	VPINSRW   $0x06, 12(BX), X1, X1
+	CMPQ      AX, $+7
+	JEQ       moved2
+	VPINSRW   $0x07, 14(BX), X1, X1
+
+moved2:
+	VCVTPH2PS X1, Y1
+	VADDPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VPEXTRW   $0x00, X0, (CX)
+	CMPQ      AX, $+1
+	JEQ       moved3
+	VPEXTRW   $0x01, X0, 2(CX)
+	CMPQ      AX, $+2
+	JEQ       moved3
+	VPEXTRW   $0x02, X0, 4(CX)
+	CMPQ      AX, $+3
+	JEQ       moved3
+	VPEXTRW   $0x03, X0, 6(CX)
+	CMPQ      AX, $+4
+	JEQ       moved3
+	VPEXTRW   $0x04, X0, 8(CX)
+	CMPQ      AX, $+5
+	JEQ       moved3
+	VPEXTRW   $0x05, X0, 10(CX)
+	CMPQ      AX, $+6
+	JEQ       moved3
+	VPEXTRW   $0x06, X0, 12(CX)
+	CMPQ      AX, $+7
+	JEQ       moved3
+	VPEXTRW   $0x07, X0, 14(CX)
+
+moved3:
+skip5:
+	VZEROUPPER
+	RET
+
+// func f16_arithmeticSub_AVX2(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, F16C
+TEXT ·f16_arithmeticSub_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VCVTPH2PS (DX), Y0
+	VCVTPH2PS (BX), Y1
+	VSUBPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	VCVTPH2PS 16(DX), Y0
+	VCVTPH2PS 16(BX), Y1
+	VSUBPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 16(CX)
+	VCVTPH2PS 32(DX), Y0
+	VCVTPH2PS 32(BX), Y1
+	VSUBPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 32(CX)
+	VCVTPH2PS 48(DX), Y0
+	VCVTPH2PS 48(BX), Y1
+	VSUBPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 48(CX)
+	ADDQ      $+64, CX
+	ADDQ      $+64, DX
+	ADDQ      $+64, BX
+	ADDQ      $-32, AX
+	CMPQ      AX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VCVTPH2PS (DX), Y0
+	VCVTPH2PS (BX), Y1
+	VSUBPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	ADDQ      $+16, CX
+	ADDQ      $+16, DX
+	ADDQ      $+16, BX
+	ADDQ      $-8, AX
+	CMPQ      AX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ    AX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), SI
+	MOVQ    AX, DI
+	SHLQ    $0x02, DI
+	SUBQ    DI, SI
+	VXORPS  X0, X0, X0
+	VPINSRW $0x00, (DX), X0, X0
+	CMPQ    AX, $+1
+	JEQ     moved1
+	VPINSRW $0x01, 2(DX), X0, X0
+	CMPQ    AX, $+2
+	JEQ     moved1
+	VPINSRW $0x02, 4(DX), X0, X0
+	CMPQ    AX, $+3
+	JEQ     moved1
+	VPINSRW $0x03, 6(DX), X0, X0
+	CMPQ    AX, $+4
+	JEQ     moved1
+	VPINSRW $0x04, 8(DX), X0, X0
+	CMPQ    AX, $+5
+	JEQ     moved1
+	VPINSRW $0x05, 10(DX), X0, X0
+	CMPQ    AX, $+6
+	JEQ     moved1
+	VPINSRW $0x06, 12(DX), X0, X0
+	CMPQ    AX, $+7
+	JEQ     moved1
+	VPINSRW $0x07, 14(DX), X0, X0
+
+moved1:
+	VCVTPH2PS X0, Y0
+	VXORPS    X1, X1, X1
+	VPINSRW   $0x00, (BX), X1, X1
+	CMPQ      AX, $+1
+	JEQ       moved2
+	VPINSRW   $0x01, 2(BX), X1, X1
+	CMPQ      AX, $+2
+	JEQ       moved2
+	VPINSRW   $0x02, 4(BX), X1, X1
+	CMPQ      AX, $+3
+	JEQ       moved2
+	VPINSRW   $0x03, 6(BX), X1, X1
+	CMPQ      AX, $+4
+	JEQ       moved2
+	VPINSRW   $0x04, 8(BX), X1, X1
+	CMPQ      AX, $+5
+	JEQ       moved2
+	VPINSRW   $0x05, 10(BX), X1, X1
+	CMPQ      AX, $+6
+	JEQ       moved2
+	VPINSRW   $0x06, 12(BX), X1, X1
+	CMPQ      AX, $+7
+	JEQ       moved2
+	VPINSRW   $0x07, 14(BX), X1, X1
+
+moved2:
+	VCVTPH2PS X1, Y1
+	VSUBPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VPEXTRW   $0x00, X0, (CX)
+	CMPQ      AX, $+1
+	JEQ       moved3
+	VPEXTRW   $0x01, X0, 2(CX)
+	CMPQ      AX, $+2
+	JEQ       moved3
+	VPEXTRW   $0x02, X0, 4(CX)
+	CMPQ      AX, $+3
+	JEQ       moved3
+	VPEXTRW   $0x03, X0, 6(CX)
+	CMPQ      AX, $+4
+	JEQ       moved3
+	VPEXTRW   $0x04, X0, 8(CX)
+	CMPQ      AX, $+5
+	JEQ       moved3
+	VPEXTRW   $0x05, X0, 10(CX)
+	CMPQ      AX, $+6
+	JEQ       moved3
+	VPEXTRW   $0x06, X0, 12(CX)
+	CMPQ      AX, $+7
+	JEQ       moved3
+	VPEXTRW   $0x07, X0, 14(CX)
+
+moved3:
+skip5:
+	VZEROUPPER
+	RET
+
+// func f16_arithmeticMul_AVX2(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, F16C
+TEXT ·f16_arithmeticMul_AVX2(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+32
+	JLT  skip1
+
+loop2:
+	VCVTPH2PS (DX), Y0
+	VCVTPH2PS (BX), Y1
+	VMULPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	VCVTPH2PS 16(DX), Y0
+	VCVTPH2PS 16(BX), Y1
+	VMULPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 16(CX)
+	VCVTPH2PS 32(DX), Y0
+	VCVTPH2PS 32(BX), Y1
+	VMULPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 32(CX)
+	VCVTPH2PS 48(DX), Y0
+	VCVTPH2PS 48(BX), Y1
+	VMULPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, 48(CX)
+	ADDQ      $+64, CX
+	ADDQ      $+64, DX
+	ADDQ      $+64, BX
+	ADDQ      $-32, AX
+	CMPQ      AX, $+32
+	JGE       loop2
+
+skip1:
+	CMPQ AX, $+8
+	JLT  skip3
+
+loop4:
+	VCVTPH2PS (DX), Y0
+	VCVTPH2PS (BX), Y1
+	VMULPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVUPS   X0, (CX)
+	ADDQ      $+16, CX
+	ADDQ      $+16, DX
+	ADDQ      $+16, BX
+	ADDQ      $-8, AX
+	CMPQ      AX, $+8
+	JGE       loop4
+
+skip3:
+	CMPQ    AX, $+0
+	JEQ     skip5
+	LEAQ    table<>+32(SB), SI
+	MOVQ    AX, DI
+	SHLQ    $0x02, DI
+	SUBQ    DI, SI
+	VXORPS  X0, X0, X0
+	VPINSRW $0x00, (DX), X0, X0
+	CMPQ    AX, $+1
+	JEQ     moved1
+	VPINSRW $0x01, 2(DX), X0, X0
+	CMPQ    AX, $+2
+	JEQ     moved1
+	VPINSRW $0x02, 4(DX), X0, X0
+	CMPQ    AX, $+3
+	JEQ     moved1
+	VPINSRW $0x03, 6(DX), X0, X0
+	CMPQ    AX, $+4
+	JEQ     moved1
+	VPINSRW $0x04, 8(DX), X0, X0
+	CMPQ    AX, $+5
+	JEQ     moved1
+	VPINSRW $0x05, 10(DX), X0, X0
+	CMPQ    AX, $+6
+	JEQ     moved1
+	VPINSRW $0x06, 12(DX), X0, X0
+	CMPQ    AX, $+7
+	JEQ     moved1
+	VPINSRW $0x07, 14(DX), X0, X0
+
+moved1:
+	VCVTPH2PS X0, Y0
+	VXORPS    X1, X1, X1
+	VPINSRW   $0x00, (BX), X1, X1
+	CMPQ      AX, $+1
+	JEQ       moved2
+	VPINSRW   $0x01, 2(BX), X1, X1
+	CMPQ      AX, $+2
+	JEQ       moved2
+	VPINSRW   $0x02, 4(BX), X1, X1
+	CMPQ      AX, $+3
+	JEQ       moved2
+	VPINSRW   $0x03, 6(BX), X1, X1
+	CMPQ      AX, $+4
+	JEQ       moved2
+	VPINSRW   $0x04, 8(BX), X1, X1
+	CMPQ      AX, $+5
+	JEQ       moved2
+	VPINSRW   $0x05, 10(BX), X1, X1
+	CMPQ      AX, $+6
+	JEQ       moved2
+	VPINSRW   $0x06, 12(BX), X1, X1
+	CMPQ      AX, $+7
+	JEQ       moved2
+	VPINSRW   $0x07, 14(BX), X1, X1
+
+moved2:
+	VCVTPH2PS X1, Y1
+	VMULPS    Y1, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VPEXTRW   $0x00, X0, (CX)
+	CMPQ      AX, $+1
+	JEQ       moved3
+	VPEXTRW   $0x01, X0, 2(CX)
+	CMPQ      AX, $+2
+	JEQ       moved3
+	VPEXTRW   $0x02, X0, 4(CX)
+	CMPQ      AX, $+3
+	JEQ       moved3
+	VPEXTRW   $0x03, X0, 6(CX)
+	CMPQ      AX, $+4
+	JEQ       moved3
+	VPEXTRW   $0x04, X0, 8(CX)
+	CMPQ      AX, $+5
+	JEQ       moved3
+	VPEXTRW   $0x05, X0, 10(CX)
+	CMPQ      AX, $+6
+	JEQ       moved3
+	VPEXTRW   $0x06, X0, 12(CX)
+	CMPQ      AX, $+7
+	JEQ       moved3
+	VPEXTRW   $0x07, X0, 14(CX)
+
+moved3:
+skip5:
 	VZEROUPPER
 	RET
 

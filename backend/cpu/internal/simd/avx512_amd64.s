@@ -19764,6 +19764,459 @@ done1:
 	VZEROUPPER
 	RET
 
+// func bf16_arithmeticAdd_AVX512(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·bf16_arithmeticAdd_AVX512(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+64
+	JLT  skip1
+
+loop2:
+	VPMOVZXWD    (DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    (BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z2
+	VPSRLD       $0x10, Z2, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, (CX)
+	VPMOVZXWD    32(DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    32(BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z3
+	VPSRLD       $0x10, Z3, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 32(CX)
+	VPMOVZXWD    64(DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    64(BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z4
+	VPSRLD       $0x10, Z4, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VPMOVZXWD    96(DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    96(BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z5
+	VPSRLD       $0x10, Z5, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 96(CX)
+	ADDQ         $+128, CX
+	ADDQ         $+128, DX
+	ADDQ         $+128, BX
+	ADDQ         $-64, AX
+	CMPQ         AX, $+64
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+16
+	JLT  skip3
+
+loop4:
+	VPMOVZXWD    (DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    (BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z2
+	VPADDD       Z2, Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VBROADCASTSS table<>+276(SB), Z2
+	VORPS        Z2, Z0, Z2
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z6
+	VPSRLD       $0x10, Z6, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, (CX)
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	MOVQ         $-1, SI
+	BZHIQ        AX, SI, SI
+	KMOVQ        SI, K1
+	VMOVDQU16.Z  (DX), K1, Y0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VMOVDQU16.Z  (BX), K1, Y1
+	VPMOVZXWD    Y1, Z1
+	VPSLLD       $0x10, Z1, Z1
+	VADDPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z2
+	VPADDD       Z2, Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VBROADCASTSS table<>+276(SB), Z2
+	VORPS        Z2, Z0, Z2
+	VCMPPS       $0x00, Z0, Z0, K2
+	VBLENDMPS    Z1, Z2, K2, Z7
+	VPSRLD       $0x10, Z7, Z0
+	VPMOVDW      Z0, Y0
+	VMOVDQU16    Y0, K1, (CX)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func bf16_arithmeticSub_AVX512(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·bf16_arithmeticSub_AVX512(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+64
+	JLT  skip1
+
+loop2:
+	VPMOVZXWD    (DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    (BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VSUBPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z2
+	VPSRLD       $0x10, Z2, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, (CX)
+	VPMOVZXWD    32(DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    32(BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VSUBPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z3
+	VPSRLD       $0x10, Z3, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 32(CX)
+	VPMOVZXWD    64(DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    64(BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VSUBPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z4
+	VPSRLD       $0x10, Z4, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VPMOVZXWD    96(DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    96(BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VSUBPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z5
+	VPSRLD       $0x10, Z5, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 96(CX)
+	ADDQ         $+128, CX
+	ADDQ         $+128, DX
+	ADDQ         $+128, BX
+	ADDQ         $-64, AX
+	CMPQ         AX, $+64
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+16
+	JLT  skip3
+
+loop4:
+	VPMOVZXWD    (DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    (BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VSUBPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z2
+	VPADDD       Z2, Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VBROADCASTSS table<>+276(SB), Z2
+	VORPS        Z2, Z0, Z2
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z6
+	VPSRLD       $0x10, Z6, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, (CX)
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	MOVQ         $-1, SI
+	BZHIQ        AX, SI, SI
+	KMOVQ        SI, K1
+	VMOVDQU16.Z  (DX), K1, Y0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VMOVDQU16.Z  (BX), K1, Y1
+	VPMOVZXWD    Y1, Z1
+	VPSLLD       $0x10, Z1, Z1
+	VSUBPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z2
+	VPADDD       Z2, Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VBROADCASTSS table<>+276(SB), Z2
+	VORPS        Z2, Z0, Z2
+	VCMPPS       $0x00, Z0, Z0, K2
+	VBLENDMPS    Z1, Z2, K2, Z7
+	VPSRLD       $0x10, Z7, Z0
+	VPMOVDW      Z0, Y0
+	VMOVDQU16    Y0, K1, (CX)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func bf16_arithmeticMul_AVX512(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VL, BMI2
+TEXT ·bf16_arithmeticMul_AVX512(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+64
+	JLT  skip1
+
+loop2:
+	VPMOVZXWD    (DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    (BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z2
+	VPSRLD       $0x10, Z2, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, (CX)
+	VPMOVZXWD    32(DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    32(BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z3
+	VPSRLD       $0x10, Z3, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 32(CX)
+	VPMOVZXWD    64(DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    64(BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z4
+	VPSRLD       $0x10, Z4, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VPMOVZXWD    96(DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    96(BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z8
+	VANDPS       Z8, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z8
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z1, Z8, Z1
+	VBROADCASTSS table<>+276(SB), Z8
+	VORPS        Z8, Z0, Z8
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z8, K1, Z5
+	VPSRLD       $0x10, Z5, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, 96(CX)
+	ADDQ         $+128, CX
+	ADDQ         $+128, DX
+	ADDQ         $+128, BX
+	ADDQ         $-64, AX
+	CMPQ         AX, $+64
+	JGE          loop2
+
+skip1:
+	CMPQ AX, $+16
+	JLT  skip3
+
+loop4:
+	VPMOVZXWD    (DX), Z0
+	VPSLLD       $0x10, Z0, Z0
+	VPMOVZXWD    (BX), Z1
+	VPSLLD       $0x10, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z2
+	VPADDD       Z2, Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VBROADCASTSS table<>+276(SB), Z2
+	VORPS        Z2, Z0, Z2
+	VCMPPS       $0x00, Z0, Z0, K1
+	VBLENDMPS    Z1, Z2, K1, Z6
+	VPSRLD       $0x10, Z6, Z0
+	VPMOVDW      Z0, Y0
+	VMOVUPS      Y0, (CX)
+	ADDQ         $+32, CX
+	ADDQ         $+32, DX
+	ADDQ         $+32, BX
+	ADDQ         $-16, AX
+	CMPQ         AX, $+16
+	JGE          loop4
+
+skip3:
+	CMPQ         AX, $+0
+	JEQ          skip5
+	MOVQ         $-1, SI
+	BZHIQ        AX, SI, SI
+	KMOVQ        SI, K1
+	VMOVDQU16.Z  (DX), K1, Y0
+	VPMOVZXWD    Y0, Z0
+	VPSLLD       $0x10, Z0, Z0
+	VMOVDQU16.Z  (BX), K1, Y1
+	VPMOVZXWD    Y1, Z1
+	VPSLLD       $0x10, Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VPSRLD       $0x10, Z0, Z1
+	VBROADCASTSS table<>+268(SB), Z2
+	VANDPS       Z2, Z1, Z1
+	VBROADCASTSS table<>+272(SB), Z2
+	VPADDD       Z2, Z0, Z2
+	VPADDD       Z1, Z2, Z1
+	VBROADCASTSS table<>+276(SB), Z2
+	VORPS        Z2, Z0, Z2
+	VCMPPS       $0x00, Z0, Z0, K2
+	VBLENDMPS    Z1, Z2, K2, Z7
+	VPSRLD       $0x10, Z7, Z0
+	VPMOVDW      Z0, Y0
+	VMOVDQU16    Y0, K1, (CX)
+
+skip5:
+	VZEROUPPER
+	RET
+
 // func f16_narrow_AVX512(dst []uint16, a []float32)
 // Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
 TEXT ·f16_narrow_AVX512(SB), NOSPLIT, $0-48
@@ -22704,6 +23157,225 @@ skip70:
 	ADDQ $-16, AX
 
 done1:
+	VZEROUPPER
+	RET
+
+// func f16_arithmeticAdd_AVX512(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
+TEXT ·f16_arithmeticAdd_AVX512(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+64
+	JLT  skip1
+
+loop2:
+	VCVTPH2PS (DX), Z0
+	VCVTPH2PS (BX), Z1
+	VADDPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (CX)
+	VCVTPH2PS 32(DX), Z0
+	VCVTPH2PS 32(BX), Z1
+	VADDPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, 32(CX)
+	VCVTPH2PS 64(DX), Z0
+	VCVTPH2PS 64(BX), Z1
+	VADDPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, 64(CX)
+	VCVTPH2PS 96(DX), Z0
+	VCVTPH2PS 96(BX), Z1
+	VADDPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, 96(CX)
+	ADDQ      $+128, CX
+	ADDQ      $+128, DX
+	ADDQ      $+128, BX
+	ADDQ      $-64, AX
+	CMPQ      AX, $+64
+	JGE       loop2
+
+skip1:
+	CMPQ AX, $+16
+	JLT  skip3
+
+loop4:
+	VCVTPH2PS (DX), Z0
+	VCVTPH2PS (BX), Z1
+	VADDPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (CX)
+	ADDQ      $+32, CX
+	ADDQ      $+32, DX
+	ADDQ      $+32, BX
+	ADDQ      $-16, AX
+	CMPQ      AX, $+16
+	JGE       loop4
+
+skip3:
+	CMPQ        AX, $+0
+	JEQ         skip5
+	MOVQ        $-1, SI
+	BZHIQ       AX, SI, SI
+	KMOVQ       SI, K1
+	VMOVDQU16.Z (DX), K1, Y0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (BX), K1, Y1
+	VCVTPH2PS   Y1, Z1
+	VADDPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Y0, K1, (CX)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func f16_arithmeticSub_AVX512(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
+TEXT ·f16_arithmeticSub_AVX512(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+64
+	JLT  skip1
+
+loop2:
+	VCVTPH2PS (DX), Z0
+	VCVTPH2PS (BX), Z1
+	VSUBPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (CX)
+	VCVTPH2PS 32(DX), Z0
+	VCVTPH2PS 32(BX), Z1
+	VSUBPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, 32(CX)
+	VCVTPH2PS 64(DX), Z0
+	VCVTPH2PS 64(BX), Z1
+	VSUBPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, 64(CX)
+	VCVTPH2PS 96(DX), Z0
+	VCVTPH2PS 96(BX), Z1
+	VSUBPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, 96(CX)
+	ADDQ      $+128, CX
+	ADDQ      $+128, DX
+	ADDQ      $+128, BX
+	ADDQ      $-64, AX
+	CMPQ      AX, $+64
+	JGE       loop2
+
+skip1:
+	CMPQ AX, $+16
+	JLT  skip3
+
+loop4:
+	VCVTPH2PS (DX), Z0
+	VCVTPH2PS (BX), Z1
+	VSUBPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (CX)
+	ADDQ      $+32, CX
+	ADDQ      $+32, DX
+	ADDQ      $+32, BX
+	ADDQ      $-16, AX
+	CMPQ      AX, $+16
+	JGE       loop4
+
+skip3:
+	CMPQ        AX, $+0
+	JEQ         skip5
+	MOVQ        $-1, SI
+	BZHIQ       AX, SI, SI
+	KMOVQ       SI, K1
+	VMOVDQU16.Z (DX), K1, Y0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (BX), K1, Y1
+	VCVTPH2PS   Y1, Z1
+	VSUBPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Y0, K1, (CX)
+
+skip5:
+	VZEROUPPER
+	RET
+
+// func f16_arithmeticMul_AVX512(dst []uint16, a []uint16, b []uint16)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VL, BMI2
+TEXT ·f16_arithmeticMul_AVX512(SB), NOSPLIT, $0-72
+	MOVQ dst_len+8(FP), AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	CMPQ AX, $+64
+	JLT  skip1
+
+loop2:
+	VCVTPH2PS (DX), Z0
+	VCVTPH2PS (BX), Z1
+	VMULPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (CX)
+	VCVTPH2PS 32(DX), Z0
+	VCVTPH2PS 32(BX), Z1
+	VMULPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, 32(CX)
+	VCVTPH2PS 64(DX), Z0
+	VCVTPH2PS 64(BX), Z1
+	VMULPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, 64(CX)
+	VCVTPH2PS 96(DX), Z0
+	VCVTPH2PS 96(BX), Z1
+	VMULPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, 96(CX)
+	ADDQ      $+128, CX
+	ADDQ      $+128, DX
+	ADDQ      $+128, BX
+	ADDQ      $-64, AX
+	CMPQ      AX, $+64
+	JGE       loop2
+
+skip1:
+	CMPQ AX, $+16
+	JLT  skip3
+
+loop4:
+	VCVTPH2PS (DX), Z0
+	VCVTPH2PS (BX), Z1
+	VMULPS    Z1, Z0, Z0
+	VCVTPS2PH $0x00, Z0, Y0
+	VMOVUPS   Y0, (CX)
+	ADDQ      $+32, CX
+	ADDQ      $+32, DX
+	ADDQ      $+32, BX
+	ADDQ      $-16, AX
+	CMPQ      AX, $+16
+	JGE       loop4
+
+skip3:
+	CMPQ        AX, $+0
+	JEQ         skip5
+	MOVQ        $-1, SI
+	BZHIQ       AX, SI, SI
+	KMOVQ       SI, K1
+	VMOVDQU16.Z (DX), K1, Y0
+	VCVTPH2PS   Y0, Z0
+	VMOVDQU16.Z (BX), K1, Y1
+	VCVTPH2PS   Y1, Z1
+	VMULPS      Z1, Z0, Z0
+	VCVTPS2PH   $0x00, Z0, Y0
+	VMOVDQU16   Y0, K1, (CX)
+
+skip5:
 	VZEROUPPER
 	RET
 

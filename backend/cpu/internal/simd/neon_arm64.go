@@ -120,12 +120,18 @@ func routinesNEON() *routines {
 	r.bf16.dots = bf16_dots_NEON
 	r.bf16.axpys = bf16_axpys_NEON
 	r.bf16.addProducts = bf16_addProducts_NEON
+	r.bf16.arithmetic[OpAdd] = bf16_arithmeticAdd_NEON
+	r.bf16.arithmetic[OpSub] = bf16_arithmeticSub_NEON
+	r.bf16.arithmetic[OpMul] = bf16_arithmeticMul_NEON
 	r.f16.narrow = f16_narrow_NEON
 	r.f16.copyRows = f16_copyRows_NEON
 	r.f16.transpose = f16_transpose_NEON
 	r.f16.dots = f16_dots_NEON
 	r.f16.axpys = f16_axpys_NEON
 	r.f16.addProducts = f16_addProducts_NEON
+	r.f16.arithmetic[OpAdd] = f16_arithmeticAdd_NEON
+	r.f16.arithmetic[OpSub] = f16_arithmeticSub_NEON
+	r.f16.arithmetic[OpMul] = f16_arithmeticMul_NEON
 	r.roundBlocks = roundBlocks_NEON
 	r.prefetch = prefetch_NEON
 	r.formats[8].unpack = int8_unpack_NEON
@@ -539,6 +545,12 @@ func bf16_axpys_NEON(dst, x []float32, xStep int, w []BFloat16, wRow, k int)
 
 func bf16_addProducts_NEON(c []float32, cRow int, x []float32, xRow, xStep int, w []BFloat16, wRow, m, n, k int)
 
+func bf16_arithmeticAdd_NEON(dst, a, b []BFloat16)
+
+func bf16_arithmeticSub_NEON(dst, a, b []BFloat16)
+
+func bf16_arithmeticMul_NEON(dst, a, b []BFloat16)
+
 func f16_narrow_NEON(dst []Float16, a []float32)
 
 func f16_copyRows_NEON(dst []float32, dstRow int, w []Float16, wRow, rows, cols int)
@@ -550,6 +562,12 @@ func f16_dots_NEON(dst []float32, dstRow int, x []float32, xRow int, w []Float16
 func f16_axpys_NEON(dst, x []float32, xStep int, w []Float16, wRow, k int)
 
 func f16_addProducts_NEON(c []float32, cRow int, x []float32, xRow, xStep int, w []Float16, wRow, m, n, k int)
+
+func f16_arithmeticAdd_NEON(dst, a, b []Float16)
+
+func f16_arithmeticSub_NEON(dst, a, b []Float16)
+
+func f16_arithmeticMul_NEON(dst, a, b []Float16)
 
 func roundBlocks_NEON(fields, scales []byte, x []float32, blocks int)
 

@@ -98,6 +98,8 @@ type weightRoutines[W Weight] struct {
 	dots      func(dst []float32, dstRow int, x []float32, xRow int, w []W, wRow, m, n, k, pace int)
 	axpys     func(dst, x []float32, xStep int, w []W, wRow, k int)
 
+	arithmetic [numOps]func(dst, a, b []W) // assembly only, and for 16 bits
+
 	// addProducts takes n ≤ nr.
 	addProducts func(c []float32, cRow int, x []float32, xRow, xStep int, w []W, wRow, m, n, k int)
 }

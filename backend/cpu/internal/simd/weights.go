@@ -25,6 +25,16 @@ func Widen[W Weight](dst []float32, w []W) { CopyRows(dst, 0, w, 0, 1, len(dst))
 // Narrow sets dst to a, rounded to nearest with ties to even.
 func Narrow[W Weight](dst []W, a []float32) { routinesFor[W]().narrow(dst, first(a, len(dst))) }
 
+// Arithmetic returns a function that sets dst to op of a and b, with the bits of
+// Widen, op and Narrow; or nil if there is no routine for that.
+func Arithmetic[W Weight](op Op) func(dst, a, b []W) {
+	f := routinesFor[W]().arithmetic[op]
+	if f == nil {
+		return nil
+	}
+	return func(dst, a, b []W) { f(dst, first(a, len(dst)), first(b, len(dst))) }
+}
+
 // CopyRows sets dst[i·dstRow + j] to w[i·wRow + j], for i < rows and j < cols.
 // It takes the rows in order. For float32 it copies bits, as does Transpose.
 func CopyRows[W Weight](dst []float32, dstRow int, w []W, wRow, rows, cols int) {

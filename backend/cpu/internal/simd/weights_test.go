@@ -70,6 +70,34 @@ func testNearest[W BFloat16 | Float16](f *fixture) {
 	checkNarrow[W](f, x, want)
 }
 
+func TestHalfArithmeticHasTheBitsOfItsSteps(t *testing.T) {
+	eachType(t, testArithmetic[BFloat16], testArithmetic[Float16])
+}
+
+func testArithmetic[W BFloat16 | Float16](f *fixture) {
+	draw := func(n int) []W {
+		w := guarded(f, make([]W, n))
+		Narrow(w, f.awkward(n))
+		return w
+	}
+	for _, op := range []Op{OpAdd, OpSub, OpMul} {
+		run := Arithmetic[W](op)
+		if run == nil {
+			if Assembly() {
+				f.Fatal("there is no routine for", op)
+			}
+			return
+		}
+		for _, n := range lengths {
+			a, b, want := draw(n), draw(n), make([]W, n)
+			Narrow(want, tabulate(n, func(i int) float32 { return apply(op, value(a[i]), value(b[i])) }))
+			run(a, a, b)
+			f.same(values(want), values(a), op)
+			f.release()
+		}
+	}
+}
+
 func TestNarrowBreaksTiesToEven(t *testing.T) { eachType(t, testTies[BFloat16], testTies[Float16]) }
 
 func testTies[W BFloat16 | Float16](f *fixture) {

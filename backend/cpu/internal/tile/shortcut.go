@@ -23,6 +23,10 @@ func (c *compiler) shortcut(v *kernel.Value) int {
 		return c.limit(v)
 	case v.Op == ir.Cast && v.DType == ir.Uint8:
 		return c.onBytes(&c.k.Values[v.Args[0]])
+	case v.Op == ir.Cast && v.DType == ir.Float16:
+		return onHalves[simd.Float16](c, v)
+	case v.Op == ir.Cast && v.DType == ir.BFloat16:
+		return onHalves[simd.BFloat16](c, v)
 	case v.Op.Compares():
 		return c.onBytes(v)
 	case v.Op == ir.ReduceMax || v.Op == ir.ReduceMin:
@@ -117,6 +121,25 @@ func (c *compiler) sign(v *kernel.Value) int {
 		return none
 	}
 	return c.compute(function{vectors: unary(simd.Sign)}, ir.Float32, c.value(test[1]))
+}
+
+// onHalves computes a cast of an op on two 16-bit values of its type, which the planner has widened.
+func onHalves[W simd.Weight](c *compiler, cast *kernel.Value) int {
+	op := c.k.Values[cast.Args[0]].Op
+	forms, ok := pairable[op]
+	v := c.private(cast.Args[0], op)
+	if !ok || v == nil || v.DType != ir.Float32 {
+		return none
+	}
+	f, a, b := simd.Arithmetic[W](forms[0]), c.argsOf(v.Args[0], ir.Cast), c.argsOf(v.Args[1], ir.Cast)
+	if f == nil || a == nil || b == nil || c.k.Values[a[0]].DType != cast.DType || c.k.Values[b[0]].DType != cast.DType {
+		return none
+	}
+	x, y := c.value(a[0]), c.value(b[0])
+	if c.shape(x)&c.shape(y)&perCol == 0 { // a scalar is better left one
+		return none
+	}
+	return c.compute(function{vectors: binary(f)}, cast.DType, x, y)
 }
 
 // onBytes computes an op whose arguments are bytes that the planner has widened: a

@@ -27,19 +27,38 @@ func weightRoutines() []routine {
 		} {
 			rs = append(rs, routine{name + "." + r.field, fmt.Sprintf(r.signature, goTypes[f]), func(g *gen) { r.body(g, format(f)) }})
 		}
+		if format(f) != f32 {
+			rs = append(rs, halfArithmetic(name, format(f))...)
+		}
 	}
 	return rs
 }
 
+// halfArithmetic widens, computes and rounds in one pass.
+func halfArithmetic(name string, f format) (rs []routine) {
+	for _, e := range []struct {
+		name string
+		o    opcode
+	}{{"OpAdd", opAdd}, {"OpSub", opSub}, {"OpMul", opMul}} {
+		rounded := func(g *gen, a, b vector) vector { return g.roundFor(f, g.op(e.o, a, b)) }
+		rs = append(rs, routine{name + ".arithmetic[" + e.name + "]", "(dst, a, b []" + goTypes[f] + ")", func(g *gen) {
+			g.withVectors(rounded, g.length("dst"), g.stream("dst", f), g.stream("a", f), g.stream("b", f))
+		}})
+	}
+	return rs
+}
+
+// roundFor prepares v for a store, which itself rounds only to float16.
+func (g *gen) roundFor(f format, v vector) vector {
+	if f == bf16 {
+		return g.roundToBFloat16(v)
+	}
+	return v
+}
+
 func (g *gen) narrow(f format) {
 	dst, a := g.stream("dst", f), g.stream("a", f32)
-	g.sweep(g.length("dst"), unroll, []stream{dst, a}, func(at place) {
-		v := g.read(a, at)
-		if f == bf16 {
-			v = g.roundToBFloat16(v)
-		}
-		g.write(dst, at, v)
-	})
+	g.sweep(g.length("dst"), unroll, []stream{dst, a}, func(at place) { g.write(dst, at, g.roundFor(f, g.read(a, at))) })
 }
 
 func (g *gen) copyRows(f format) {
