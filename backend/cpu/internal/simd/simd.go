@@ -16,8 +16,8 @@
 // Arguments escape to the heap, so buffers should be kept and used again.
 //
 // The program in gen writes the assembly. The tests run every instruction set
-// that the processor has; test-avx512.sh and qemu-aarch64 can stand in for the
-// others.
+// that the processor has; .ci/emulate-avx512 and qemu-aarch64 can stand in for
+// the others.
 package simd
 
 //go:generate go run -C gen .

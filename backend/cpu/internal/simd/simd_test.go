@@ -17,6 +17,7 @@ import (
 var (
 	sampleStep = flag.Uint64("step", 16411, "the distance between the floats that the accuracy test tries; 1 tries all")
 	wantSet    = flag.String("simd", "", "fail unless this instruction set is the one in use")
+	wantDots   = flag.String("integers", "", "the same, for matmuls of integers")
 )
 
 // eachSet runs a test with every instruction set that this processor has.
@@ -117,10 +118,13 @@ func (f *fixture) same(want, got []float32, context ...any) {
 }
 
 func TestBestInstructionSetIsInUse(t *testing.T) {
-	t.Log("in use:", Name())
+	t.Log("in use:", Name(), "and", useIntegers.name)
 	assert.Equal(t, len(assembly()) > 0, Assembly())
 	if *wantSet != "" {
 		assert.Equal(t, *wantSet, Name())
+	}
+	if *wantDots != "" {
+		assert.Equal(t, *wantDots, useIntegers.name)
 	}
 }
 
