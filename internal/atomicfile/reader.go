@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"sync/atomic"
 
@@ -34,11 +35,26 @@ func OpenReader(path string) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return NewReader(file)
+	return newReader(file)
 }
 
 // NewReader takes over a file that is open, for one user. It closes the file if it fails.
 func NewReader(file *os.File) (*Reader, error) {
+	r, err := newReader(file)
+	if err != nil || runtime.GOOS != "windows" {
+		return r, err
+	}
+	// If os.Open opened it, nothing could replace it for as long as it is open.
+	if shared, err := OpenReader(file.Name()); err == nil {
+		if os.SameFile(shared.stat, r.stat) {
+			r, shared = shared, r
+		}
+		shared.Release()
+	}
+	return r, nil
+}
+
+func newReader(file *os.File) (*Reader, error) {
 	stat, err := file.Stat()
 	if err != nil {
 		_ = file.Close() // it was only read

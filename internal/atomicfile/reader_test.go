@@ -56,6 +56,18 @@ func TestAReaderFailsOnceItsFileIsWrittenInto(t *testing.T) {
 	}
 }
 
+func TestAFileThatAReaderTakesOverMayBeReplaced(t *testing.T) {
+	path, content := filepath.Join(t.TempDir(), "file"), strings.Repeat("abc", granule)
+	require.NoError(t, WriteFile(path, []byte(content)))
+	file, err := os.Open(path)
+	require.NoError(t, err)
+	r, err := NewReader(file)
+	require.NoError(t, err)
+	defer r.Release()
+	require.NoError(t, WriteFile(path, nil))
+	assertViews(t, r, content)
+}
+
 func TestTheLastUserClosesAReader(t *testing.T) {
 	r := readerOf(t, filepath.Join(t.TempDir(), "file"), "abc")
 	r.Retain()
