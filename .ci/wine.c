@@ -7,6 +7,8 @@
 
 __declspec(dllexport) BOOL WINAPI ProcessPrng(BYTE *data, SIZE_T size) { return RtlGenRandom(data, size); }
 
+static const NTSTATUS cannotDelete = 0xC0000121;
+
 enum { renameClass = 10, dispositionClass = 13, dispositionExClass = 64 };
 
 // setInformation adds the deletion that os.RemoveAll asks for, in which a name goes at once, even if its file is
@@ -18,8 +20,10 @@ static NTSTATUS NTAPI setInformation(HANDLE file, IO_STATUS_BLOCK *io, void *inf
 	}
 	BOOLEAN yes = TRUE;
 	NTSTATUS status = NtSetInformationFile(file, io, &yes, sizeof yes, (int)dispositionClass);
-	if (status != 0) {
+	if (status == cannotDelete) {
 		return STATUS_INVALID_PARAMETER; // so Go tries the older way, which deletes a read-only file too
+	} else if (status != 0) {
+		return status;
 	}
 	struct {
 		BOOLEAN replace;
