@@ -70,9 +70,9 @@ func TestEachDispatchIsTimedAloneAndWithinItsRun(t *testing.T) {
 
 			for _, run := range []func(_ context.Context, _, _ []backend.Arg) error{p.Run, replay, replay, p.Run} {
 				clear(seen.events)
-				at := time.Now()
+				at := event.Now()
 				assert.Equal(t, words(4, 8), apply(t, run))
-				end := time.Now()
+				end := event.Now()
 
 				var names []string
 				var total event.Event

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -90,6 +91,9 @@ func TestASharedPathReplacesOnlyAnEarlierRunsTrace(t *testing.T) {
 }
 
 func TestCloseReportsAFolderThatIsGone(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows removes no file that is being written")
+	}
 	dir := filepath.Join(t.TempDir(), "traces")
 	require.NoError(t, os.Mkdir(dir, 0o700))
 	f := create(t, filepath.Join(dir, "trace.json"), false)
