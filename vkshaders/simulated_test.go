@@ -48,10 +48,12 @@ func eachMatrixUnit(t *testing.T, test func(*testing.T, shader.Traits)) {
 func TestSimulatedGPUsConform(t *testing.T) {
 	t.Parallel()
 	vktest.SkipUnlessLong(t)
-	for _, name := range gpus.Names() {
+	for i, name := range gpus.Names() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			conformance.Run(t, vksim.Open(traitsOf(t, name)))
+			dev := vksim.Open(traitsOf(t, name))
+			conformance.Run(t, dev)
+			conformance.RunRandom(t, dev, uint64(100+40*i), uint64(140+40*i))
 		})
 	}
 }

@@ -12,10 +12,16 @@ import (
 // ErrUndefined is wrapped by the error of a run whose outcome the specifications leave open.
 var ErrUndefined = errors.New("undefined behaviour")
 
-// word is 32 bits, and a flag above them.
+// word is 32 bits, and flags above them.
 type word uint64
 
-const undefined word = 1 << 32
+const (
+	undefined word = 3 << 32
+
+	// raced is the part of that which marks a load that races with a store. It may go into an address:
+	// spare invocations repeat the last one's loads, clamp any index among them, and store nothing.
+	raced word = 1 << 32
+)
 
 // fault is what a workgroup panics with.
 type fault string

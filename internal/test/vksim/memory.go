@@ -87,7 +87,7 @@ func (w *workgroup) accessChain(in instruction) {
 	for _, arg := range in.args[1:] {
 		indices := w.register(arg)
 		for _, l := range w.active {
-			i := int(indices[l].defined("an address"))
+			i := int((indices[l] &^ raced).defined("an address"))
 			if t.length > 0 && i >= t.length {
 				failf("index %d is outside an array of %d", int32(i), t.length)
 			}
@@ -146,7 +146,7 @@ func (w *workgroup) load(in instruction) {
 				if !b.read {
 					failf("binding %d is only for stores", v.constant)
 				}
-				out[l] = word(b.words[at]) | unless(!b.write || join(b.storers[at], w.invocation(l)) != several)
+				out[l] = word(b.words[at]) | raced*ofBool(b.write && join(b.storers[at], w.invocation(l)) == several)
 			}
 		}
 	}

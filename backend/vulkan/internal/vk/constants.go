@@ -7,7 +7,6 @@ package vk
 const (
 	PhysicalDeviceTypeIntegratedGPU = 1
 	PhysicalDeviceTypeDiscreteGPU   = 2
-	PhysicalDeviceTypeVirtualGPU    = 3
 	PhysicalDeviceTypeCPU           = 4
 )
 
