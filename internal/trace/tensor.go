@@ -42,7 +42,7 @@ func (t *Tensor) Body() *Body { return t.body }
 func (t *Tensor) Usable() error {
 	switch {
 	case t == nil || t.Node() == nil:
-		return errors.New("the tensor is nil; Grad gives nil if the loss does not depend on its argument")
+		return errors.New("the tensor is nil, as Grad gives if the loss does not depend on its argument, or a map for a name that it lacks")
 	case t.released.Load():
 		return exec.ErrReleased
 	case t.body != nil:
