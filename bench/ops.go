@@ -156,6 +156,7 @@ func (t opTask) start(_ context.Context, eng *engine.Engine) (job, error) {
 	for stream, o := range t.Operands {
 		operands = append(operands, tensor.NewVariable(o.values(stream)))
 	}
+	var upstream *tensor.Variable // not a constant, or the planner would fold sums of it
 	f := engine.Compile(eng, func(s *tensor.Scope, _ struct{}) []value {
 		var in []value
 		for _, v := range operands {
@@ -165,7 +166,10 @@ func (t opTask) start(_ context.Context, eng *engine.Engine) (job, error) {
 		if t.Gradients == 0 {
 			return []value{result}
 		}
-		return append(tensor.Grad(result.Mul(uniform(dataStream, result.Shape()...)).Sum(), in[:t.Gradients]...), result)
+		if upstream == nil {
+			upstream = tensor.NewVariable(uniform(dataStream, result.Shape()...))
+		}
+		return append(tensor.Grad(result.Mul(upstream.Get(s)).Sum(), in[:t.Gradients]...), result)
 	}, engine.TraceOnce())
 	call := func(ctx context.Context) (value, error) {
 		results, err := f.Call(ctx, struct{}{})
