@@ -152,7 +152,7 @@ def stop_tokens(model: Path) -> list[int]:
 
 def odd_roles(keys: Keys) -> Keys:
     """Gives letters the roles that need no special token, and adds ends that only their spelling tells."""
-    ends = ["</s>", "<eos>", "<EOT>", "<｜end▁of▁sentence｜>", "<|fim_pad|>", "<|repo_name|>", "<|file_sep|>"]  # noqa: RUF001
+    ends = ["</s>", "<eos>", "<EOT>", "<｜end▁of▁sentence｜>", "<|fim_pad|>", "<|repo_name|>", "<|file_sep|>"]
     tokens = dict(zip(keys["tokenizer.ggml.tokens"], keys["tokenizer.ggml.token_type"], strict=True))
     roles = {"bos_token_id": ord("o"), "padding_token_id": ord("l"), "unknown_token_id": ord("e")}
     return keys | vocabulary("gpt2", tokens | dict.fromkeys(ends, CONTROL), **roles)

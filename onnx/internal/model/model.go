@@ -15,7 +15,6 @@ type Model struct {
 
 // Graph is the main graph, or the value of an attribute.
 type Graph struct {
-	Name            string
 	Nodes           []*Node
 	Initializers    []*Tensor
 	Sparse          []string // the names of the sparse initializers that could not be made dense
@@ -85,7 +84,6 @@ type Type struct {
 	Kind  TypeKind
 	Elem  Elem  // of a tensor
 	Shape []Dim // of a tensor; nil if even its rank is unknown
-	Of    *Type // what a sequence or an optional holds; it may be nil
 }
 
 // TypeKind says what a value is. It is empty if the file does not say.

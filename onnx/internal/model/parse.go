@@ -75,8 +75,6 @@ func parseGraph(message field) *Graph {
 		switch f.number {
 		case 1:
 			g.Nodes = append(g.Nodes, parseNode(f))
-		case 2:
-			g.Name = f.name()
 		case 5:
 			g.Initializers = append(g.Initializers, f.p.tensor(f.bytes()))
 		case 11:
@@ -207,7 +205,7 @@ func parseType(message field) (t Type) {
 		case 1:
 			t = parseTensorType(f)
 		case 4:
-			t = parseContainer(f, SequenceKind)
+			t = Type{Kind: SequenceKind}
 		case 5:
 			t = Type{Kind: MapKind}
 		case 7:
@@ -215,17 +213,7 @@ func parseType(message field) (t Type) {
 		case 8:
 			t = Type{Kind: SparseKind}
 		case 9:
-			t = parseContainer(f, OptionalKind)
-		}
-	}
-	return t
-}
-
-func parseContainer(message field, kind TypeKind) Type {
-	t := Type{Kind: kind}
-	for f := range message.fields() {
-		if f.number == 1 {
-			t.Of = new(parseType(f))
+			t = Type{Kind: OptionalKind}
 		}
 	}
 	return t
