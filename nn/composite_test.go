@@ -29,7 +29,7 @@ func TestTransformsOfEveryKindOfLengthMatchGonum(t *testing.T) {
 		}
 		assert.Less(t, wrong/all, 5e-7, "%s of length %d", name, n)
 	}
-	for _, n := range []int{1, 2, 3, 4, 7, 30, 61, 67, 134, 400, 1024, 4096, 4098, 4099, 75 * 77} {
+	for _, n := range []int{1, 2, 3, 4, 7, 30, 32, 61, 67, 134, 400, 1024, 4096, 4098, 4099, 75 * 77} {
 		for _, signals := range []int{1, min(67, 20_000/n)} {
 			x := tensor.Normal(rng, signals, n, 2)
 			last := func(x *tensor.Tensor) []float32 { return enginetest.Floats(t, x.Select(0, signals-1)) }

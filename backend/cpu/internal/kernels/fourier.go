@@ -9,8 +9,13 @@ import (
 	"github.com/reprise/reprise/graph/kernel"
 )
 
-// longestBlock is the length past which a block of signals outgrows the cache.
-const longestBlock = 4096
+const (
+	longestBlock = 4096 // past this length, a block of signals outgrows the cache
+
+	// shortestHalved is the least length at which a real signal is halved. That mixes imaginary parts into real
+	// ones, and so rounds sums that would be exact, as ONNX's own cases expect a short transform's to be.
+	shortestHalved = 32
+)
 
 // Composite reports whether there is a kernel for a node that stands for a composite op.
 func Composite(n *ir.Node) bool {
@@ -45,7 +50,7 @@ func newFourier(k *kernel.Kernel) Kernel {
 	}
 	n := f.Length
 	sign, scale := direction(f.Transform)
-	if f.Real && n%2 == 0 {
+	if f.Real && n%2 == 0 && n >= shortestHalved {
 		n /= 2
 		share := complex(0.5, 0)
 		if f.Inverse {
@@ -108,7 +113,9 @@ func (f *fourier) transform(s *signals, dst, src []float32) {
 		s.storeRows(dst, n)
 	default:
 		s.loadRows(src, n/2+1)
-		clear(s.imaginary(0))
+		if clear(s.imaginary(0)); n%2 == 0 {
+			clear(s.imaginary(n / 2))
+		}
 		for i := n/2 + 1; i < n; i++ {
 			copy(s.x[points(i):][:lanes], s.x[points(n-i):])
 			simd.Neg(s.imaginary(i), s.imaginary(n-i))

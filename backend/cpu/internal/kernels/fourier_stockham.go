@@ -63,10 +63,12 @@ func radices(n int) []int {
 			found = append(found, r)
 		}
 	}
-	take(4)
-	for r := 2; r <= largest; r++ {
+	// With the odd ones first, frequency n/2 meets no twiddle factor but 1, so that of a real signal is exactly real.
+	for r := 3; r <= largest; r += 2 {
 		take(r)
 	}
+	take(4)
+	take(2)
 	switch {
 	case n > 1:
 		return nil
