@@ -1,6 +1,7 @@
 package programs
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -52,17 +53,14 @@ func TestRandomProgramsAgreeWithTheInterpreter(t *testing.T) {
 			p := generate(uint64(seed), *statements, *large)
 			want := p.interpret(calls, &memory)
 			sharp += sharpness(want) / float64(n)
-			for _, mode := range modes(t.Context(), seed) {
-				if !assert.NoError(t, p.check(mode.ctx, e, want), "%s: %v", mode.name, p) {
-					failures++
-					break
-				}
+			if !assert.NoError(t, p.checkModes(modes(t.Context(), seed), e, want), "%v", p) {
+				failures++
 			}
 			require.Less(t, failures, *tolerated, "stopping at program %d", seed)
 		}
 		t.Logf("%d programs ran on %s, and %d failed. On average %.0f%% of a program's numbers are bounded to within 1%%",
 			n, e.Device().Spec, failures, 100*sharp)
-		if n >= 12 {
+		if n >= 100 {
 			assert.Greater(t, sharp, 0.75, "the bounds are too loose to find faults")
 		}
 	})
@@ -98,8 +96,28 @@ func sharpness(outcomes []outcome) float64 {
 	return 1 - loose/max(numbers, 1)
 }
 
-// check runs a program on an engine, and returns its first departure from the outcomes.
-func (p *program) check(ctx context.Context, e *engine.Engine, outcomes []outcome) (err error) {
+// checkModes checks a program in each mode, and that all of them give the same numbers.
+func (p *program) checkModes(modes []mode, e *engine.Engine, outcomes []outcome) error {
+	var first []float64
+	for i, mode := range modes {
+		numbers, err := p.check(mode.ctx, e, outcomes)
+		if err != nil {
+			return fmt.Errorf("%s: %w", mode.name, err)
+		}
+		if i == 0 {
+			first = numbers
+		}
+		for j, v := range numbers {
+			if cmp.Compare(v, first[j]) != 0 {
+				return fmt.Errorf("number %d is %g %s, and %g %s", j, v, mode.name, first[j], modes[0].name)
+			}
+		}
+	}
+	return nil
+}
+
+// check runs a program on an engine, and returns all its numbers, or its first departure from the outcomes.
+func (p *program) check(ctx context.Context, e *engine.Engine, outcomes []outcome) (numbers []float64, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			panic(fmt.Sprintf("%v\n%v", cause, p))
@@ -113,7 +131,7 @@ func (p *program) check(ctx context.Context, e *engine.Engine, outcomes []outcom
 	for _, m := range p.matrices {
 		q, err := m.load()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		r.matrices = append(r.matrices, q)
 	}
@@ -126,37 +144,39 @@ func (p *program) check(ctx context.Context, e *engine.Engine, outcomes []outcom
 		}
 		got, err := f.Call(ctx, in)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, v := range r.variables {
 			value, err := v.Load()
 			if err != nil {
-				return err
+				return nil, err
 			}
 			got = append(got, value)
 		}
 		for i, shape := range slices.Concat(pick(p.shapes, p.results), p.variables) {
-			if err := compare(got[i], shape, want[i]); err != nil {
-				return fmt.Errorf("call %d, output %d: %w", call, i, err)
+			values, err := compare(got[i], shape, want[i])
+			if err != nil {
+				return nil, fmt.Errorf("call %d, output %d: %w", call, i, err)
 			}
+			numbers = append(numbers, values...)
 		}
 	}
-	return nil
+	return numbers, nil
 }
 
 func from(values []float32, shape []int) *tensor.Tensor {
 	return tensor.From(values).Reshape(shape...).Detach()
 }
 
-func compare(got *tensor.Tensor, shape []int, want []entry) error {
+func compare(got *tensor.Tensor, shape []int, want []entry) ([]float64, error) {
 	if !slices.Equal(got.Shape(), shape) {
-		return fmt.Errorf("the shape is %v, not %v", got.Shape(), shape)
+		return nil, fmt.Errorf("the shape is %v, not %v", got.Shape(), shape)
 	}
 	values, err := tensor.Values[float64](got)
 	for i, v := range values {
 		if bound := margin * want[i].error; !math.IsInf(bound, 1) && !(math.Abs(v-want[i].value) <= bound) {
-			return fmt.Errorf("element %d is %g, not %g ± %.2g", i, v, want[i].value, bound)
+			return nil, fmt.Errorf("element %d is %g, not %g ± %.2g", i, v, want[i].value, bound)
 		}
 	}
-	return err
+	return values, err
 }

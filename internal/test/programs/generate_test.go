@@ -38,7 +38,7 @@ func generate(seed uint64, most int, large bool) *program {
 	if g.IntN(100) == 0 || large {
 		g.maxElements = largeElements
 		g.large()
-		most = min(most, 2)
+		most, g.grads = min(most, 2), maxGradients // a gradient of its gradient would take gigabytes of tape
 	}
 	g.statements(most - g.IntN(most*3/4+1))
 	if g.IntN(3) > 0 {
