@@ -23,22 +23,24 @@ type generator struct {
 	visible []int // the values that a statement here may use
 	depth   int   // of nested bodies
 	grads   int
+	derived []int // values that are computed from a gradient
 	wanted  []int // values that must not be dead code
 
-	maxElements int
-	largeLayer  bool // one is being added
+	maxElements  int
+	maxGradients int  // each may differentiate the ones before
+	largeLayer   bool // one is being added
 }
 
 // generate returns a program whose outermost body has about so many statements at most.
 // It starts with a large op if that is asked for, and now and then if not.
 func generate(seed uint64, most int, large bool) *program {
 	p := &program{seed: seed}
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), program: p, current: &p.body, maxElements: maxElements}
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), program: p, current: &p.body, maxElements: maxElements, maxGradients: 3}
 	g.visible = []int{g.input(g.shape(g.IntN(4)))}
 	if g.IntN(100) == 0 || large {
 		g.maxElements = largeElements
 		g.large()
-		most, g.grads = min(most, 2), maxGradients // a gradient of its gradient would take gigabytes of tape
+		most, g.maxGradients = min(most, 2), g.grads // a gradient of its gradient would take gigabytes of tape
 	}
 	g.statements(most - g.IntN(most*3/4+1))
 	if g.IntN(3) > 0 {
@@ -130,7 +132,9 @@ func (g *generator) emit(shape []int, s *statement) int {
 	if !g.fits(shape) {
 		return -1
 	}
-	s.result = g.newValue(shape)
+	if s.result = g.newValue(shape); g.anyDerived(s.args) {
+		g.derived = append(g.derived, s.result)
+	}
 	*g.current, g.visible = append(*g.current, s), append(g.visible, s.result)
 	return s.result
 }

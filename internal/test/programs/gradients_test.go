@@ -7,13 +7,10 @@ import (
 	"github.com/reprise/reprise/tensor"
 )
 
-// maxGradients bounds those of a program, since each may differentiate the ones before.
-const maxGradients = 3
-
 // gradient differentiates a value, by an earlier one or a variable.
 func (g *generator) gradient() {
 	switch x := g.value(); {
-	case g.grads >= maxGradients:
+	case g.grads >= g.maxGradients:
 	case len(g.variables) > 0 && g.IntN(2) == 0:
 		g.gradientByVariable(x, g.IntN(len(g.variables)))
 	case g.grads > 0:
@@ -26,12 +23,11 @@ func (g *generator) gradient() {
 
 // gradientBy differentiates a weighted sum of x by some values. The gradients by several are flattened and joined.
 func (g *generator) gradientBy(x int, by ...int) int {
-	g.grads++
 	shape := g.shapes[by[0]]
 	if len(by) > 1 {
 		shape = []int{g.elements(by)}
 	}
-	return g.emit(shape, &statement{
+	return g.emitGradient(shape, &statement{
 		text: "Grad", args: append([]int{x, g.operand(g.shapes[x])}, by...),
 		interpret: func(m *interpreter, x []array) array {
 			of, result := m.weightedGradient(x[0], x[1]), array{shape: shape}
@@ -54,9 +50,8 @@ func (g *generator) gradientBy(x int, by ...int) int {
 }
 
 func (g *generator) gradientByVariable(x, i int) {
-	g.grads++
 	shape := g.variables[i]
-	g.emit(shape, &statement{
+	g.emitGradient(shape, &statement{
 		text: fmt.Sprint("Grad by variable ", i), args: []int{x, g.operand(g.shapes[x])},
 		interpret: func(m *interpreter, x []array) array {
 			of := m.weightedGradient(x[0], x[1])
@@ -68,6 +63,17 @@ func (g *generator) gradientByVariable(x, i int) {
 			return orZeros(s.Grad(x[0].Mul(x[1]).Sum(), r.variables[i])[0], shape)
 		},
 	})
+}
+
+func (g *generator) emitGradient(shape []int, s *statement) int {
+	g.grads++
+	g.secondOrder = g.secondOrder || g.anyDerived(s.args)
+	g.derived = append(g.derived, g.emit(shape, s))
+	return s.result
+}
+
+func (g *generator) anyDerived(values []int) bool {
+	return slices.ContainsFunc(values, func(v int) bool { return slices.Contains(g.derived, v) })
 }
 
 // weightedGradient returns the gradient of x · weights, as a function of what it is by.

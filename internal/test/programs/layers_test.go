@@ -25,7 +25,7 @@ func (g *generator) examine(result int, args []int) {
 			by = append(by, v)
 		}
 	}
-	if len(by) > 0 && g.grads < maxGradients && g.IntN(2) == 0 {
+	if len(by) > 0 && g.grads < g.maxGradients && g.IntN(2) == 0 {
 		g.wanted = append(g.wanted, g.gradientBy(result, by...))
 	}
 }

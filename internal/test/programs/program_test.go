@@ -23,6 +23,8 @@ type program struct {
 	variables [][]int // their shapes
 	matrices  []matrix
 	body      []*statement
+
+	secondOrder bool // it takes a gradient of a gradient
 }
 
 // statement is an op with two meanings, or else a nested body.
@@ -180,6 +182,8 @@ type recorder struct {
 	variables []*tensor.Variable
 	matrices  []*nn.Quantized
 	blocks    map[*statement]*engine.Func[tensors, tensors]
+
+	withoutCheckpoints bool
 }
 
 // function returns a body as a function of some values.
@@ -204,6 +208,8 @@ func (r *recorder) run(scope *tensor.Scope, body []*statement, values tensors) {
 			for i, t := range r.blocks[s].Apply(scope, pick(values, s.args)) {
 				values[s.exports[i]] = t
 			}
+		case s.body != nil && r.withoutCheckpoints:
+			r.run(scope, s.body, values)
 		case s.body != nil:
 			var opts []checkpoint.Option
 			if s.keepMatMuls {
