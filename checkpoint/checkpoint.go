@@ -21,14 +21,15 @@ type Option func(*options)
 
 type options struct{ keep func(*ir.Node) bool }
 
-// KeepMatMuls keeps the results of matmuls, convolutions and attention,
-// and recomputes only the cheap ops between them. That saves less memory, and
+// KeepMatMuls keeps the results of matmuls, convolutions, attention, FFTs, CumProd and
+// Scatter, and recomputes only the cheap ops between them. That saves less memory, and
 // costs next to no time. A compiled function that is applied in an eager scope
 // is one op, and is recomputed whole.
 func KeepMatMuls() Option {
 	return func(o *options) {
 		o.keep = func(n *ir.Node) bool {
-			return n.Op == ir.MatMul || n.Op == ir.Attention || n.Op == ir.Result && n.In[0].Op == ir.Attention
+			// An FFT is defined by matmuls, and finishing it from those would give other bits than its kernel did.
+			return n.Op == ir.MatMul || n.IsSeal() || n.Op == ir.Attention || n.Op == ir.Result && n.In[0].Op == ir.Attention
 		}
 	}
 }

@@ -65,6 +65,9 @@ func cheapToRepeat(n *ir.Node) bool {
 	if IsVariable(n) {
 		return false // a gradient of the gradient must find it
 	}
+	if n.IsSeal() {
+		return false // saving its operand would compute the definition, whose bits are not the kernel's
+	}
 	if n.Op.Class() != ir.Elementwise {
 		return n.IsView() || n.Op == ir.Stop || n.Op == ir.Dequantize || n.Op == ir.Check || n.Op.Class() == ir.Leaf && n.Op != ir.Param
 	}

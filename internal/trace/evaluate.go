@@ -88,9 +88,10 @@ func (f *frame) evaluateGraph(last *ir.Graph, final bool) ([]*exec.Blob, error) 
 // holder returns the node whose memory has n's elements.
 func (e *evaluation) holder(n *ir.Node) *ir.Node { return cmp.Or(e.holders[n], n) }
 
-// lazy reports whether n is cheaper to derive again than to hold in memory.
+// lazy reports whether n is cheaper to derive again than to hold in memory. A seal is a view, but
+// is held: the planner knows a composite op only if one plan has its whole definition.
 func lazy(n *ir.Node) bool {
-	return n.IsView() || n.Op == ir.Stop || n.Op == ir.Custom || n.Op == ir.Const || n.Op == ir.Iota || unpacksVariables(n)
+	return n.IsView() && !n.IsSeal() || n.Op == ir.Stop || n.Op == ir.Custom || n.Op == ir.Const || n.Op == ir.Iota || unpacksVariables(n)
 }
 
 // holdsMemory reports whether n is one value that is worth holding.
