@@ -133,8 +133,8 @@ func (t *tape) apply(o op, x scalar) scalar {
 	v := fn.f(a.value)
 	err := max(math.Abs(fn.f(a.value+a.error)-v), math.Abs(fn.f(a.value-a.error)-v))
 	switch {
-	case o == opSin || o == opCos:
-		err = a.error // they turn round
+	case o == opSin || o == opCos, math.IsInf(a.error, 1):
+		err = a.error // those turn round; and what has no bound may be NaN, which no function bounds
 	case o == opInverse && a.error >= math.Abs(a.value), o == opNearHalf && math.Abs(a.value)+a.error > safeHalf:
 		err = math.Inf(1)
 	}
