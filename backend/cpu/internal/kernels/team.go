@@ -6,6 +6,7 @@
 package kernels
 
 import (
+	"runtime"
 	"unsafe"
 
 	"github.com/reprise/reprise/backend/cpu/internal/pool"
@@ -103,6 +104,9 @@ func (t *Team) stopped() bool { return Stopped(t.stop) }
 
 // Stopped reports whether stop is closed. It takes no lock, and costs a few loads.
 func Stopped(stop <-chan struct{}) bool {
+	if runtime.GOARCH == "wasm" && stop != nil {
+		runtime.Gosched() // nothing is preempted there, so no timer or goroutine could close stop
+	}
 	select {
 	case <-stop:
 		return true
