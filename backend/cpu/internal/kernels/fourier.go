@@ -113,7 +113,8 @@ func (f *fourier) transform(s *signals, dst, src []float32) {
 		s.storeRows(dst, n)
 	default:
 		s.loadRows(src, n/2+1)
-		if clear(s.imaginary(0)); n%2 == 0 {
+		clear(s.imaginary(0))
+		if n%2 == 0 {
 			clear(s.imaginary(n / 2))
 		}
 		for i := n/2 + 1; i < n; i++ {
