@@ -209,6 +209,21 @@ func TestAnOutlierSpoilsNoResultThatDoesNotDependOnIt(t *testing.T) {
 	}
 }
 
+func TestAWindowOfPaddingAloneTakesNothingFromItsNeighbours(t *testing.T) {
+	f := convForm{1, 1, 8, 8, 5, 5, 3, 1, 3, 1}
+	in := f.draw()
+	gradient := enginetest.Floats(t, in.Y)
+	gradient[0] = 1e20 // of a window that has no input
+	in.Y = tensor.From(gradient, in.Y.Shape()...)
+	want, got := f.byDefinition(t, in), f.run(t, in, 2, engine.Compiled, false)
+	assertDefined(t, want, got)
+	for i, v := range want[2] {
+		if v == 0 {
+			require.Zero(t, got[2][i], "output %d", i)
+		}
+	}
+}
+
 func TestAnImageIsConvolvedToTheSameBitsAloneAsInABatch(t *testing.T) {
 	for _, f := range []convForm{{3, 1, 70, 20, 9, 9, 3, 1, 1, 1}, {3, 12, 1, 1, 9, 9, 3, 1, 1, 1}} {
 		in := f.draw()

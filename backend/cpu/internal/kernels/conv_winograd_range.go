@@ -3,6 +3,7 @@ package kernels
 import (
 	"github.com/reprise/reprise/backend/cpu/internal/simd"
 	"github.com/reprise/reprise/backend/cpu/internal/tile"
+	"github.com/reprise/reprise/graph/ir"
 )
 
 // The error of each of a tile's outputs follows the largest input of the whole tile, even one that is not in
@@ -52,6 +53,12 @@ func (m *magnitudes) even(plane, top, rows int) bool {
 	return len(some) == 0 || simd.MaxOf(some) <= mostRange*simd.MinOf(some)
 }
 
+// hasEmptyWindow reports whether some window is all padding, and so is smaller than its tile however even the input is.
+func (c *convolution) hasEmptyWindow() bool {
+	along := func(a ir.ConvolutionAxis) bool { return a.Padding >= a.Taps || a.Windows-a.Padding > a.Length }
+	return along(c.Rows) || along(c.Cols)
+}
+
 // largest returns that of a square.
 func (m *magnitudes) largest(plane, top, left, side int) (most float64) {
 	for i := range side * side {
@@ -63,7 +70,7 @@ func (m *magnitudes) largest(plane, top, left, side int) (most float64) {
 // recomputeSwamped computes by the definition each output of a block whose window is far smaller than its tile.
 func (g *winograd) recomputeSwamped(t *Team, w *worker, block []float32, plane, channels int, at tile.Tile) {
 	group, top, left := plane/g.Out, at.Row-g.Rows.Padding, at.Col-g.Cols.Padding
-	if g.sizes.even(group, top, pointsSide) {
+	if !g.hasEmptyWindow() && g.sizes.even(group, top, pointsSide) {
 		return
 	}
 	x, k, points := g.inputs(t), g.In*9, at.Height*at.Width
@@ -99,7 +106,7 @@ func (g *winograd) recomputeSwamped(t *Team, w *worker, block []float32, plane, 
 // than any term of the weights' gradient, as where an outlier's outputs are masked out of the loss.
 func (g *winogradGrad) isSwamped(t *Team) bool {
 	g.xSizes.measure(t, g.sumsEnd(), g.inputs(t), g.Batch*g.Groups, g.In)
-	even := true
+	even := !g.hasEmptyWindow()
 	for plane := range g.xSizes.planes {
 		even = even && g.xSizes.even(plane, 0, g.xSizes.height)
 	}
