@@ -9,7 +9,7 @@
 //
 // A file is mapped, and a variable that no engine has used yet goes from there
 // straight to the device, on its first use. So weights are in memory once. Until
-// then a file over 8 MiB stays open: on Unix it may be removed, or replaced as
+// then a file over 8 MiB stays open. It may be removed, or replaced as
 // Save replaces it, but writing into it makes that first use fail.
 //
 // A variable that is made from [tensor.Full] takes no memory until it is used,
