@@ -87,11 +87,17 @@ func renameInTwoSteps(from, to string) error {
 	if info, err := os.Lstat(to); err != nil || info.IsDir() {
 		return fs.ErrInvalid
 	}
+	// If it is the new file that is busy, the old one would lose its name for nothing.
+	handle, err := openShared(from, windows.DELETE, 0)
+	if err != nil {
+		return err
+	}
+	_ = windows.CloseHandle(handle) // it was just opened
 	aside := temporaryBeside(to)
 	if err := os.Rename(to, aside); err != nil {
 		return err
 	}
-	err := os.Rename(from, to)
+	err = os.Rename(from, to)
 	if _, absent := os.Lstat(to); err != nil && absent != nil { // or else another writer has put its own file there
 		return errors.Join(err, Persist(func() error { return os.Rename(aside, to) }))
 	}

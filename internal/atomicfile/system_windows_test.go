@@ -1,9 +1,11 @@
 package atomicfile
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,6 +21,21 @@ func TestAFileThatAnotherProgramKeepsStaysAsItWas(t *testing.T) {
 	assert.ErrorContains(t, WriteFile(path, []byte("new")), "another program has the file open")
 	assertHolds(t, path, "old")
 	assert.Equal(t, []string{path}, filesIn(t, dir))
+}
+
+func TestTheOldFileKeepsItsNameWhileTheNewOneIsBusy(t *testing.T) {
+	dir := t.TempDir()
+	from, to := filepath.Join(dir, "new"), filepath.Join(dir, "old")
+	require.NoError(t, errors.Join(WriteFile(from, nil), WriteFile(to, nil)))
+	held, err := os.Open(from)
+	require.NoError(t, err)
+	defer held.Close()
+	past := time.Unix(1e9, 0)
+	require.NoError(t, os.Chtimes(dir, past, past))
+	assert.Error(t, renameInTwoSteps(from, to))
+	info, err := os.Stat(dir)
+	require.NoError(t, err)
+	assert.WithinDuration(t, past, info.ModTime(), 0, "any rename would change the folder's time")
 }
 
 func TestANameThatWindowsForbidsIsRefusedBeforeAnyWork(t *testing.T) {
