@@ -104,8 +104,8 @@ func (t *Team) stopped() bool { return Stopped(t.stop) }
 
 // Stopped reports whether stop is closed. It takes no lock, and costs a few loads.
 func Stopped(stop <-chan struct{}) bool {
-	if runtime.GOARCH == "wasm" && stop != nil {
-		runtime.Gosched() // nothing is preempted there, so no timer or goroutine could close stop
+	if runtime.GOARCH == "wasm" {
+		runtime.Gosched() // nothing is preempted there, so no timer could close stop, and no request could join a batch
 	}
 	select {
 	case <-stop:
