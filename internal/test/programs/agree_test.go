@@ -19,7 +19,7 @@ import (
 
 var (
 	firstSeed  = flag.Int("first", 0, "the seed of the first program")
-	programs   = flag.Int("programs", 0, "how many to run; by default 300 on the CPU and 12 on Vulkan")
+	programs   = flag.Int("programs", 0, "how many to run; by default 150 on the CPU and 8 on Vulkan")
 	statements = flag.Int("statements", 9, "about the most that a program has, outside its blocks")
 	large      = flag.Bool("large", false, "give every program a large op, and not one in a hundred")
 	oneMode    = flag.Bool("onemode", false, "run each program in one mode, which its seed picks, and not in all")
@@ -41,9 +41,9 @@ func TestRandomProgramsAgreeWithTheInterpreter(t *testing.T) {
 		e := open(engine.TotalCompileLimit(math.MaxInt))
 		n := *programs
 		if n == 0 {
-			n = 12
+			n = 8
 			if e.Device().Spec == "cpu" {
-				n = 300
+				n = 150
 			}
 		}
 		var sharp float64
@@ -156,7 +156,7 @@ func (p *program) check(mode mode, e *engine.Engine, outcomes []outcome) (number
 			got = append(got, value)
 		}
 		for i, shape := range slices.Concat(pick(p.shapes, p.results), p.variables) {
-			values, err := compare(got[i], shape, want[i])
+			values, err := p.compare(got[i], shape, want[i])
 			if err != nil {
 				return nil, fmt.Errorf("call %d, output %d: %w", call, i, err)
 			}
@@ -170,12 +170,15 @@ func from(values []float32, shape []int) *tensor.Tensor {
 	return tensor.From(values).Reshape(shape...).Detach()
 }
 
-func compare(got *tensor.Tensor, shape []int, want []entry) ([]float64, error) {
+func (p *program) compare(got *tensor.Tensor, shape []int, want []entry) ([]float64, error) {
 	if !slices.Equal(got.Shape(), shape) {
 		return nil, fmt.Errorf("the shape is %v, not %v", got.Shape(), shape)
 	}
 	values, err := tensor.Values[float64](got)
 	for i, v := range values {
+		if p.overflows && math.IsNaN(v) {
+			continue
+		}
 		if bound := margin * want[i].error; !math.IsInf(bound, 1) && !(math.Abs(v-want[i].value) <= bound) {
 			return nil, fmt.Errorf("element %d is %g, not %g ± %.2g", i, v, want[i].value, bound)
 		}

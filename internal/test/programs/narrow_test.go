@@ -32,7 +32,7 @@ func (f floatType) through(x T) T { return x.Cast(f.dtype).Cast(tensor.Float32) 
 func (f floatType) round(t *tape, x scalar) scalar {
 	e := t.entries[t.step(f.nearest, x)]
 	if math.Abs(e.value)+e.error > f.greatest {
-		e.error = math.Inf(1)
+		e.error, t.overflows = math.Inf(1), true
 	}
 	return t.push(entry{e.value, e.error, f.exact, x, none})
 }

@@ -25,6 +25,7 @@ type program struct {
 	body      []*statement
 
 	secondOrder bool // it takes a gradient of a gradient
+	overflows   bool // as its tape did, once it has been interpreted
 }
 
 // statement is an op with two meanings, or else a nested body.
@@ -144,8 +145,8 @@ type outcome [][]entry
 
 // interpret returns the outcome of some calls in a row. It writes over a tape, to reuse its memory.
 func (p *program) interpret(calls int, used *tape) []outcome {
-	m := &interpreter{tape: tape{used.entries[:0]}}
-	defer func() { *used = m.tape }()
+	m := &interpreter{tape: tape{entries: used.entries[:0]}}
+	defer func() { *used, p.overflows = m.tape, m.overflows }()
 	for i, shape := range p.variables {
 		m.variables = append(m.variables, []array{m.exact(p.data(0, i, shape), shape)})
 	}

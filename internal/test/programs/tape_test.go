@@ -44,7 +44,13 @@ const (
 )
 
 // tape records arithmetic. Gradients are recorded on it too, so they have gradients.
-type tape struct{ entries []entry }
+type tape struct {
+	entries []entry
+
+	// overflows says that a float16 may be infinite. A kernel that multiplies that
+	// by a zero which the interpreter leaves out, as for a masked key, gives NaN.
+	overflows bool
+}
 
 func (t *tape) push(e entry) scalar {
 	if !(math.Abs(e.value) < 1e30 && e.error < 1e30) {
@@ -135,8 +141,11 @@ func (t *tape) apply(o op, x scalar) scalar {
 	switch {
 	case o == opSin || o == opCos, math.IsInf(a.error, 1):
 		err = a.error // those turn round; and what has no bound may be NaN, which no function bounds
-	case o == opInverse && a.error >= math.Abs(a.value), o == opNearHalf && math.Abs(a.value)+a.error > safeHalf:
+	case o == opInverse && a.error >= math.Abs(a.value):
 		err = math.Inf(1)
+	}
+	if o == opNearHalf && math.Abs(a.value)+a.error > safeHalf {
+		err, t.overflows = math.Inf(1), true
 	}
 	return t.push(entry{v, err + fn.relative*math.Abs(v) + fn.absolute, o, x, none})
 }
