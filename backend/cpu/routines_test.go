@@ -1,7 +1,11 @@
 package cpu_test
 
 import (
+	"math"
+	"math/cmplx"
 	"testing"
+
+	"github.com/stretchr/testify/assert"
 
 	"github.com/reprise/reprise/graph/ir"
 	"github.com/reprise/reprise/graph/quant"
@@ -76,4 +80,20 @@ func convolution(c *conformance.Case, groups, in, out int) {
 	matrices := func(order ...int) *ir.Node { return windows.Permute(order...).Reshape(groups, in*9, height*width) }
 	c.Want(whole(c, groups, out, in*9).MatMul(matrices(0, 1, 4, 5, 2, 3)),
 		whole(c, groups, out, height*width).MatMul(matrices(1, 4, 5, 0, 2, 3).Swap(1, 2)))
+}
+
+// A signal this long is transformed as a matrix, by its columns and then by its rows.
+func TestALongFourierTransformMatchesItsDefinition(t *testing.T) {
+	const n = 64 * 72
+	c := conformance.NewCase(1)
+	c.Want(ir.NewFourier(ir.Transform{Length: n}, c.Normal(1, n, 1, 2)))
+	x, got := c.Values[0], capture(t, open(t, 2), c).replay(t)[0].Host
+	for k := 1; k < n; k += 199 {
+		var want complex128
+		for i := range n {
+			want += complex128(complex(x[2*i].Float(), x[2*i+1].Float())) * cmplx.Rect(1, -2*math.Pi*float64(i*k%n)/n)
+		}
+		y := complex(ir.Float32.At(got, 2*k).Float(), ir.Float32.At(got, 2*k+1).Float())
+		assert.Less(t, cmplx.Abs(complex128(y)-want), 2e-4, "frequency %d", k) // the elements are about 100
+	}
 }
