@@ -156,6 +156,7 @@ func (p *program) interpret(calls int, used *tape) []outcome {
 		for _, v := range p.inputs {
 			values[v] = m.exact(p.data(call+1, v, p.shapes[v]), p.shapes[v])
 		}
+		m.differentiated = false
 		m.run(p.body, values)
 		arrays := pick(values, p.results)
 		for i, had := range m.variables {

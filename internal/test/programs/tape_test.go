@@ -50,6 +50,8 @@ type tape struct {
 	// overflows says that a float16 may be infinite. A kernel that multiplies that
 	// by a zero which the interpreter leaves out, as for a masked key, gives NaN.
 	overflows bool
+
+	differentiated bool // in this call
 }
 
 func (t *tape) push(e entry) scalar {
@@ -157,7 +159,16 @@ func (t *tape) gradient(loss, first scalar) []scalar {
 	for i := range grads {
 		grads[i] = none
 	}
+	// A gradient's gradient reaches a 16-bit value by several ops, each of which rounds its share.
+	again := t.differentiated
+	t.differentiated = true
 	pass := func(to, g scalar) {
+		switch o := t.entries[to].op; {
+		case again && o == opHalf:
+			g = t.apply(opNearHalf, g)
+		case again && o == opBFloat:
+			g = t.apply(opNearBFloat, g)
+		}
 		if grads[to] != none {
 			g = t.add(grads[to], g)
 		}
