@@ -21,5 +21,7 @@ func TestTheClockMovesInSmallSteps(t *testing.T) {
 	assert.Positive(t, least)
 	assert.Less(t, least, 100*time.Microsecond)
 	assert.WithinDuration(t, time.Now(), Now(), time.Minute)
-	assert.Zero(t, testing.AllocsPerRun(10, func() { Now() }))
+	var last time.Time
+	assert.Zero(t, testing.AllocsPerRun(10, func() { last = Now() }))
+	assert.NotZero(t, last)
 }

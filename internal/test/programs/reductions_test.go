@@ -111,12 +111,12 @@ func sorting(g *generator, x int) {
 		name, record = "TopK", func(x T) (T, T) { return x.TopK(n, axis) }
 	case 2:
 		first, n, descending, wantPlaces = (size-1)/2, 1, false, false
-		name, record = "Median", func(x T) (T, T) { return x.MedianKeep(axis), nil }
+		name, record = "Median", func(x T) (T, T) { return x.MedianKeep(axis), nil } //nolint:unparam // the type is Sort's
 	case 3:
 		n, wantPlaces = 1, true
-		name, record = "ArgMin", func(x T) (T, T) { return nil, x.ArgMin(axis).Unsqueeze(axis) }
+		name, record = "ArgMin", func(x T) (T, T) { return nil, x.ArgMin(axis).Unsqueeze(axis) } //nolint:unparam // likewise
 		if descending {
-			name, record = "ArgMax", func(x T) (T, T) { return nil, x.ArgMax(axis).Unsqueeze(axis) }
+			name, record = "ArgMax", func(x T) (T, T) { return nil, x.ArgMax(axis).Unsqueeze(axis) } //nolint:unparam // likewise
 		}
 	}
 	text := fmt.Sprintf("%s along %d, descending %t, places %t", name, axis, descending, wantPlaces)

@@ -167,7 +167,7 @@ func (w *workgroup) store(in instruction) {
 				failf("binding %d is only for loads", v.constant)
 			}
 			storers := join(b.storers[at], w.invocation(l))
-			if storers == several && b.words[at] != bits && !(w.rehearsed && b.read) {
+			if storers == several && b.words[at] != bits && (!w.rehearsed || !b.read) {
 				failf("two invocations store different values to word %d of binding %d", at, v.constant)
 			}
 			b.words[at], b.storers[at] = bits, storers

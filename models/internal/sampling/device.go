@@ -25,7 +25,7 @@ type shortlist struct {
 
 // A Prediction is what a step says of one text's next token.
 type Prediction struct {
-	shortlist // after the repetition penalty
+	shortlist shortlist // after the repetition penalty
 
 	// Logits returns the model's own, which it fetches once. They must not be changed.
 	Logits func() ([]float32, error)
