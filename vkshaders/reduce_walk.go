@@ -19,6 +19,7 @@ type walk struct {
 	turns bool // there is a loop of whole turns
 	rest  bool // there is a loop of single steps, for what that leaves
 	taps  bool // a turn is the whole of K's last dimension
+	even  bool // every lane takes every step
 }
 
 func (p *shaderSpec) describeWalk(o order, unroll int) walk {
@@ -29,12 +30,15 @@ func (p *shaderSpec) describeWalk(o order, unroll int) walk {
 		turn, ragged := unroll*o.lanes*o.width, o.width > 1 && o.lanes > 1 && !p.axes[kernel.K].vec4s
 		w.turns = unroll > 1 || ragged && !p.l.Software && !p.l.Plain && !p.l.generic
 		w.rest = !w.turns || p.l.generic || kLen%turn != 0 || o.parts > 1 && o.length%turn != 0
+		step := o.lanes * o.width
+		w.even = !p.l.generic && kLen%step == 0 && (o.parts == 1 || o.length%step == 0)
 		w.taps = !w.rest && turn == unroll && o.parts == 1 && unroll == p.k.Dims[len(p.k.Dims)-1].Size
 	}
 	p.fixed(unroll, w.heldSteps, w.wholeSteps)
 	p.flag(w.turns)
 	p.flag(w.rest)
 	p.flag(w.taps)
+	p.flag(w.even)
 	return w
 }
 
@@ -74,6 +78,12 @@ func (r *reducer) eachStep(state []value, step stepFunc) []value {
 
 // loop folds over this lane's positions in an interval of K.
 func (r *reducer) loop(start, end value, stride int, state []value, body func(value, []value) []value) []value {
+	if r.even && r.subgroup > 0 {
+		// RADV does not know the range of a lane that is numbered by subgroup. It would guard each step that it unrolls, and spill registers.
+		return r.foldDepth(start, r.active.Select(end, 0), stride, state, func(i value, state []value) []value {
+			return body(r.lane.MulAdd(r.width, i), state)
+		})
+	}
 	return r.foldDepth(r.lane.MulAdd(r.width, start), r.active.Select(end, 0), stride, state, body)
 }
 
