@@ -146,8 +146,11 @@ func TestPromptsThatComeTogetherComputeAndKeepTheirPrefixOnce(t *testing.T) {
 			require.NoError(t, got[user].Err)
 			check(prompt(user), got[user], 1)
 		}
-		slices.Sort(reused)
-		assert.Equal(t, append([]int{0}, slices.Repeat([]int{192}, users-1)...), reused)
+		computed := 0 // prompts take turns, so several may each compute a part
+		for _, n := range reused {
+			computed += 192 - n
+		}
+		assert.Equal(t, 192, computed, "they reused %v", reused)
 		assert.LessOrEqual(t, g.Occupancy().AllocatedPages, 26, "with a copy each they would take 56")
 	})
 }
