@@ -73,17 +73,19 @@ func readResults(path string) ([]result, error) {
 // chart draws bars from a line at equal speed, under their devices. The scale is
 // logarithmic, so that half the speed is as long as twice.
 func chart(bars []bar) string {
-	const width, left, right, top, row = 760, 330, 700, 48, 22
+	const top, row, letter, plot = 48, 22, 6.5, 370
+	left := 330.0
 	low, high := -1.0, 1.0 // in doublings
 	var groups []string
 	for _, b := range bars {
 		low, high = min(low, math.Floor(math.Log2(b.speed))), max(high, math.Ceil(math.Log2(b.speed)))
+		left = max(left, 28+letter*float64(len(b.label)))
 		if !slices.Contains(groups, b.group) {
 			groups = append(groups, b.group)
 		}
 	}
-	x := func(doublings float64) float64 { return left + (right-left)*(doublings-low)/(high-low) }
-	height := top + row*(len(groups)+len(bars)) + 8
+	x := func(doublings float64) float64 { return left + plot*(doublings-low)/(high-low) }
+	width, height := int(left)+plot+60, top+row*(len(groups)+len(bars))+8
 
 	var svg strings.Builder
 	text := func(x float64, y int, attributes, content string) {
@@ -96,7 +98,7 @@ func chart(bars []bar) string {
 	const title = "Reprise's speed over each peer's best mode"
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13">`+"\n", width, height)
 	fmt.Fprintf(&svg, "<title>%s</title>\n", title)
-	rectangle(0, 0, width, height, "white")
+	rectangle(0, 0, float64(width), height, "white")
 	text(8, 20, ` font-size="15" font-weight="bold"`, title)
 	for tick := low; tick <= high; tick++ {
 		text(x(tick), top-6, ` text-anchor="middle" fill="#555"`, fmt.Sprintf("%g×", math.Exp2(tick)))
